@@ -1,0 +1,48 @@
+"""The names that `gcn_jax` exports."""
+
+from gcn_jax import datasets, functional, nn
+from gcn_jax.cache import cache_compilations
+from gcn_jax.datasets import Dataset, Split
+from gcn_jax.errors import InputError
+from gcn_jax.graph.batching import batch, pad
+from gcn_jax.graph.build import from_edges, merge_edges, to_undirected
+from gcn_jax.graph.checks import check_graph
+from gcn_jax.graph.geometric import grid_graph, knn_graph
+from gcn_jax.operators.adjacency import adjacency, bipartite, laplacian, normalized_adjacency
+from gcn_jax.operators.blocks import receptive_blocks
+from gcn_jax.operators.features import sparse_features
+from gcn_jax.operators.messages import edge_dot, neighbor_sum
+from gcn_jax.operators.operator import Operator
+from gcn_jax.runs.result import Result
+from gcn_jax.runs.settings import Settings
+from gcn_jax.runs.train import train
+
+__all__ = [
+    "Dataset",
+    "InputError",
+    "Operator",
+    "Result",
+    "Settings",
+    "Split",
+    "adjacency",
+    "batch",
+    "bipartite",
+    "cache_compilations",
+    "check_graph",
+    "datasets",
+    "edge_dot",
+    "from_edges",
+    "functional",
+    "grid_graph",
+    "knn_graph",
+    "laplacian",
+    "merge_edges",
+    "neighbor_sum",
+    "nn",
+    "normalized_adjacency",
+    "pad",
+    "receptive_blocks",
+    "sparse_features",
+    "to_undirected",
+    "train",
+]

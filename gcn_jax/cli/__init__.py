@@ -1,0 +1,31 @@
+"""The `gcn-jax` command. JAX loads only once the flags are parsed."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+import tyro
+
+from gcn_jax.cli.datasets import datasets
+from gcn_jax.cli.train import train
+from gcn_jax.errors import InputError, printable
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0, or 1 if every run diverged, 2 for a user's mistake, and 130 after Ctrl-C."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {printable(message)}", file=sys.stderr)
+            return tyro.extras.subcommand_cli_from_dict(
+                {"train": train, "datasets": datasets},
+                prog="gcn-jax",
+                description="Graph convolutional networks in JAX.",
+                args=arguments,
+                config=(tyro.conf.DisallowNone, tyro.conf.OmitArgPrefixes),
+            )
+    except (InputError, OSError) as error:
+        print(f"error: {printable(error)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130

@@ -1,0 +1,7 @@
+"""Graphs with labels: public, built in, generated, or your own."""
+
+from gcn_jax.datasets.builtin import block_model
+from gcn_jax.datasets.catalog import load
+from gcn_jax.datasets.dataset import Dataset, Split, random_split
+
+__all__ = ["Dataset", "Split", "block_model", "load", "random_split"]

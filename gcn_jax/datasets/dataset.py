@@ -1,0 +1,157 @@
+"""A graph with labels and splits."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from jraph import GraphsTuple
+
+from gcn_jax.errors import InputError
+from gcn_jax.graph.build import from_edges, merge_edges, to_undirected
+from gcn_jax.graph.checks import check_graph, count_nodes
+
+DENSE_ELEMENTS = 2**24  # Sparse features of a larger matrix stay a SciPy matrix.
+
+
+class Split(NamedTuple):
+    """The nodes of each part, as ids or as boolean masks. A `Dataset` holds them as ids."""
+
+    train: Any
+    validation: Any = ()
+    test: Any = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A checked node classification problem.
+
+    Attributes:
+        graph: `graph.nodes` holds the features.
+        labels: (nodes,) classes from 0, or -1 for no label.
+        splits: One `Split` or several. By default a stratified 60/20/20 one from seed 0.
+        name: Picks the paper's recipe, for the data sets that have one.
+        metric: "accuracy", "f1" or "roc_auc".
+        notes: What the loader changed, such as repeated edges that it merged.
+    """
+
+    graph: GraphsTuple
+    labels: np.ndarray
+    splits: tuple[Split, ...] = ()
+    name: str = "custom"
+    metric: str = "accuracy"
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_graph(self.graph)
+        labels = _checked_labels(np.asarray(self.labels), self.num_nodes)
+        splits = (self.splits,) if isinstance(self.splits, Split) else self.splits or (random_split(labels),)
+        object.__setattr__(self, "labels", labels)
+        object.__setattr__(self, "splits", tuple(_checked_split(split, labels) for split in splits))
+
+    @property
+    def num_nodes(self) -> int:
+        return count_nodes(self.graph)
+
+    @property
+    def num_classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @property
+    def split(self) -> Split:
+        """The first split."""
+        return self.splits[0]
+
+    def with_splits(self, *splits: Split) -> "Dataset":
+        return replace(self, splits=splits)
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, nodes={self.num_nodes}, edges={len(self.graph.senders)}, classes={self.num_classes})"
+
+
+def random_split(
+    labels: Any, *, seed: int = 0, train: float = 0.6, validation: float = 0.2, test: int | None = None
+) -> Split:
+    """A seeded split of the labelled nodes.
+
+    Args:
+        labels: (nodes,) classes, or -1.
+        seed: Decides the draw.
+        train: A share of each class, at least one node; or, as an integer, the count from each class.
+        validation: A share of each class; or, as an integer, the count from all remaining nodes.
+        test: The count from the nodes that then remain; by default all.
+    """
+    labels = np.asarray(labels)
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
+    _, classes, sizes = np.unique(labels[shuffled], return_inverse=True, return_counts=True)
+    rank = np.empty(len(shuffled), int)
+    rank[np.argsort(classes, kind="stable")] = np.arange(len(shuffled)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    train_end = np.full_like(sizes, train) if isinstance(train, int) else np.maximum(1, np.round(train * sizes))
+    is_train = rank < train_end[classes]
+    if isinstance(validation, int):
+        is_validation = ~is_train & (np.cumsum(~is_train) <= validation)
+    else:
+        is_validation = ~is_train & (rank < (train_end + np.round(validation * sizes))[classes])
+    return Split(
+        *map(np.sort, (shuffled[is_train], shuffled[is_validation], shuffled[~is_train & ~is_validation][:test]))
+    )
+
+
+def from_arrays(
+    senders: Any,
+    receivers: Any,
+    features: Any,
+    labels: np.ndarray,
+    *,
+    weights: Any = None,
+    directed: bool = False,
+    **fields: Any,
+) -> Dataset:
+    """What every loader ends with: repeated edges are merged and counted, and the graph is made undirected."""
+    if scipy.sparse.issparse(features) and features.shape[0] * features.shape[1] <= DENSE_ELEMENTS:
+        features = features.toarray()
+    listed = from_edges(senders, receivers, num_nodes=len(labels), nodes=features, weights=weights)
+    distinct = merge_edges(listed)
+    graph = distinct if directed else to_undirected(distinct)
+    merged, added = len(listed.senders) - len(distinct.senders), len(graph.senders) - len(distinct.senders)
+    notes = [f"merged {merged:,} repeated edges"] * bool(merged) + [f"added {added:,} reverse edges"] * bool(added)
+    return Dataset(graph, labels, notes=tuple(notes), **fields)
+
+
+def _checked_labels(labels: np.ndarray, num_nodes: int) -> np.ndarray:
+    if labels.shape != (num_nodes,) or labels.dtype.kind not in "iub":
+        raise InputError(
+            f"The labels must be {num_nodes} integers, one a node; got {labels.dtype} of shape {labels.shape}."
+        )
+    if len(np.unique(labels[labels >= 0])) < 2:
+        raise InputError("The labels hold fewer than two classes, so there is nothing to tell apart.")
+    if labels.min() < -1 or labels.max() >= max(num_nodes, 1000):
+        raise InputError(
+            f"The labels run from {labels.min()} to {labels.max()}; number the classes from 0, with -1 for none."
+        )
+    return labels.astype(np.int32)
+
+
+def _checked_split(split: Split, labels: np.ndarray) -> Split:
+    parts = {name: _node_ids(name, np.asarray(nodes), labels) for name, nodes in zip(Split._fields, split, strict=True)}
+    if not len(parts["train"]):
+        raise InputError("The training set is empty.")
+    uses = np.bincount(np.concatenate(list(parts.values())))
+    if uses.max() > 1:
+        node = uses.argmax()
+        where = " and ".join(name for name, nodes in parts.items() if node in nodes)
+        raise InputError(f"The splits overlap: node {node} is listed {uses[node]} times, in {where}.")
+    return Split(**parts)
+
+
+def _node_ids(name: str, nodes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    if nodes.dtype == bool and nodes.shape == labels.shape:
+        nodes = np.flatnonzero(nodes)
+    if nodes.ndim != 1 or (
+        nodes.size and (nodes.dtype.kind not in "iu" or nodes.min() < 0 or nodes.max() >= len(labels))
+    ):
+        raise InputError(f"The {name} set must be node ids from 0 to {len(labels) - 1}, or {len(labels)} booleans.")
+    nodes = nodes.astype(np.int32)
+    if (labels[nodes] < 0).any():
+        raise InputError(f"Node {nodes[labels[nodes].argmin()]} is in the {name} set but has no label.")
+    return nodes

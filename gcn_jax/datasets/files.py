@@ -1,0 +1,53 @@
+"""Finds a data set's files: in the folder that `GCN_JAX_DATA` names, in the cache, or by download."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from gcn_jax.cache import cache_folder
+from gcn_jax.errors import InputError
+
+TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Source:
+    """Files that lie together under `url`, each with its SHA-256, and in `folder` once they are here."""
+
+    url: str
+    folder: str
+    checksums: dict[str, str]
+    other_folders: tuple[str, ...] = ()
+
+
+def find(source: Source) -> Path | None:
+    """The folder that already holds all of the files, if any."""
+    return next(
+        (folder for folder in _folders(source) if all((folder / name).is_file() for name in source.checksums)), None
+    )
+
+
+def fetch(source: Source) -> Path:
+    """The folder with the files, downloaded if need be. The user's own folder is only ever read."""
+    found, cache = find(source), cache_folder("data") / source.folder
+    if found and found != cache:
+        return found
+    import pooch
+
+    download = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
+    for name, checksum in source.checksums.items():
+        try:
+            pooch.retrieve(f"{source.url}/{name}", f"sha256:{checksum}", name, cache, downloader=download)
+        except (OSError, ValueError) as error:
+            cause = "its checksum is wrong" if "SHA256" in str(error) else type(error).__name__
+            raise InputError(
+                f"Could not download {name} ({cause}). Get {', '.join(source.checksums)} from {source.url} and put "
+                f"them in {_folders(source)[0]}, or in the folder {source.folder} of one that GCN_JAX_DATA names."
+            ) from None
+    return cache
+
+
+def _folders(source: Source) -> list[Path]:
+    root = os.environ.get("GCN_JAX_DATA")
+    own = [Path(root).expanduser() / folder for folder in (source.folder, *source.other_folders, "")] if root else []
+    return [*own, cache_folder("data") / source.folder]

@@ -1,0 +1,35 @@
+"""The graph convolution of Kipf & Welling (2017)."""
+
+from typing import Any
+
+import jax
+
+from gcn_jax.functional.linear import add_bias, project, sender_features, takes_vectors
+from gcn_jax.operators.features import dense
+from gcn_jax.operators.operator import Operator
+
+
+@takes_vectors
+def gcn_conv(operator: Operator, x: Any, weight: jax.Array | None = None, bias: jax.Array | None = None) -> jax.Array:
+    """Â X W + b, propagating on the narrower side of W.
+
+    Args:
+        operator: (receivers, senders), usually `normalized_adjacency(graph)`.
+        x: (senders, features): dense, sparse, or None for X = I.
+        weight: (features, out), or None to only propagate.
+        bias: (out,)
+    """
+    x = sender_features(operator, x)
+    if weight is None:
+        return add_bias(operator @ dense(x), bias)
+    if isinstance(x, Operator) or not _cheaper_to_propagate_first(operator, *weight.shape):
+        return add_bias(operator @ project(x, weight), bias)
+    return add_bias(project(operator @ x, weight), bias)
+
+
+def _cheaper_to_propagate_first(operator: Operator, features: int, out: int) -> bool:
+    """On a block, propagating first also leaves fewer rows for the dense product."""
+    (receivers, senders), entries = operator.shape, operator.pattern.size
+    dense_per_sparse = 8  # Multiply-adds of a dense product in the time of one of a sparse product.
+    first = entries * features * dense_per_sparse + receivers * features * out
+    return first <= entries * out * dense_per_sparse + senders * features * out

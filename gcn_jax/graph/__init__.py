@@ -1,0 +1,1 @@
+"""Building, checking, batching and padding `jraph.GraphsTuple`s."""

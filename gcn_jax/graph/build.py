@@ -1,0 +1,124 @@
+"""Graphs from lists of edges."""
+
+from typing import Any, Literal
+
+import jax
+import numpy as np
+import scipy.sparse
+from jraph import GraphsTuple
+
+from gcn_jax.arrays import MAX_COUNT, namespace
+from gcn_jax.errors import InputError, check_choice
+from gcn_jax.graph.checks import check_graph, checked_ends, checked_indices, count_nodes, graph_ids
+
+Combine = Literal["max", "sum", "first"]
+
+
+def from_edges(
+    senders: Any, receivers: Any, *, num_nodes: int | None = None, nodes: Any = None, weights: Any = None
+) -> GraphsTuple:
+    """A checked graph with the directed edges `senders[e] -> receivers[e]`.
+
+    Args:
+        senders: (edges,) integers.
+        receivers: (edges,) integers.
+        num_nodes: By default the rows of `nodes`, or else the largest index plus one.
+        nodes: (nodes, features), dense or SciPy sparse. Without them `graph.nodes` has shape (nodes, 0), which
+            tells the graph's size inside `jit`.
+        weights: (edges,), kept as `graph.edges`.
+
+    >>> from_edges([0, 1], [1, 2]).n_node
+    array([3], dtype=int32)
+    """
+    if nodes is not None and not scipy.sparse.issparse(nodes):
+        nodes = nodes if isinstance(nodes, jax.Array) else np.asarray(nodes)
+        if nodes.ndim == 0 or nodes.dtype.kind in "OSU":
+            raise InputError(
+                f"The node features must be numbers, a row a node; got {nodes.dtype} of shape {nodes.shape}."
+            )
+    if num_nodes is None and nodes is not None:
+        num_nodes = nodes.shape[0]
+    if num_nodes is not None and not (isinstance(num_nodes, int | np.integer) and 0 <= num_nodes <= MAX_COUNT):
+        raise InputError(f"num_nodes is {num_nodes!r}; it must be an integer from 0 to {MAX_COUNT:,}.")
+    bound = MAX_COUNT if num_nodes is None else int(num_nodes)
+    senders, receivers = checked_indices(senders, receivers, (bound, bound))
+    if num_nodes is None:
+        if namespace(senders, receivers) is not np:
+            raise InputError("Inside jit, the edges do not tell the graph's size; pass num_nodes= or nodes=.")
+        num_nodes = 1 + int(max(senders.max(initial=-1), receivers.max(initial=-1)))
+    graph = GraphsTuple(
+        nodes=np.zeros((num_nodes, 0), np.float32) if nodes is None else nodes,
+        edges=None if weights is None else checked_weights(weights, len(senders)),
+        senders=senders,
+        receivers=receivers,
+        globals=None,
+        n_node=np.array([num_nodes], np.int32),
+        n_edge=np.array([len(senders)], np.int32),
+    )
+    check_graph(graph)
+    return graph
+
+
+def checked_weights(weights: Any, num_edges: int) -> Any:
+    weights = namespace(weights).asarray(weights)
+    if weights.shape != (num_edges,) or weights.dtype.kind in "OSUc":
+        raise InputError(
+            f"The weights must be {num_edges} real numbers, one an edge; got {weights.dtype} of shape {weights.shape}."
+        )
+    return weights
+
+
+def to_undirected(graph: GraphsTuple, *, combine: Combine = "max") -> GraphsTuple:
+    """The graph with every joined pair listed exactly once in each direction. Runs on the host.
+
+    Args:
+        graph: One graph or a batch.
+        combine: What to keep of `graph.edges` where a pair is listed more than once, in either direction.
+    """
+    senders, receivers = _concrete_ends(graph)
+    pairs = _merge(graph, np.minimum(senders, receivers), np.maximum(senders, receivers), graph.edges, combine)
+    mirrored = pairs.senders != pairs.receivers
+    return _merge(
+        graph,
+        np.concatenate([pairs.senders, pairs.receivers[mirrored]]),
+        np.concatenate([pairs.receivers, pairs.senders[mirrored]]),
+        jax.tree.map(lambda values: np.concatenate([values, values[mirrored]]), pairs.edges),
+        "first",
+    )
+
+
+def merge_edges(graph: GraphsTuple, *, combine: Combine = "max") -> GraphsTuple:
+    """The graph with each directed edge listed once; `combine` is as in `to_undirected`. Runs on the host."""
+    return _merge(graph, *_concrete_ends(graph), graph.edges, combine)
+
+
+def _concrete_ends(graph: GraphsTuple) -> tuple[np.ndarray, np.ndarray]:
+    require_concrete(graph)
+    return checked_ends(graph, count_nodes(graph))[:2]
+
+
+def require_concrete(graph: GraphsTuple) -> None:
+    if namespace(graph) is not np:
+        raise InputError("This changes the graph's size, which jit does not allow; call it before the jitted function.")
+
+
+def _merge(graph: GraphsTuple, senders: np.ndarray, receivers: np.ndarray, edges: Any, combine: Combine) -> GraphsTuple:
+    check_choice("combine", combine, ("max", "sum", "first"))
+    num_nodes = count_nodes(graph)
+    keys = senders.astype(np.int64) << 32 | receivers
+    order = None if edges is None else np.argsort(keys, kind="stable")
+    keys = np.sort(keys) if order is None else keys[order]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+
+    def merged(values: Any) -> np.ndarray:
+        values = np.asarray(values)[order]
+        return (
+            values[starts]
+            if combine == "first"
+            else (np.maximum if combine == "max" else np.add).reduceat(values, starts)
+        )
+
+    keys = keys[starts]
+    senders, receivers = (keys >> 32).astype(np.int32), keys.astype(np.int32)
+    n_edge = np.bincount(graph_ids(graph.n_node, num_nodes)[senders], minlength=len(graph.n_node)).astype(np.int32)
+    return graph._replace(senders=senders, receivers=receivers, edges=jax.tree.map(merged, edges), n_edge=n_edge)

@@ -1,0 +1,107 @@
+"""What makes a graph valid. Concrete arrays are refused here; traced ones are judged when the program runs."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jraph import GraphsTuple
+
+from gcn_jax.arrays import Array, is_concrete, namespace
+from gcn_jax.errors import InputError
+
+
+def check_graph(graph: GraphsTuple) -> None:
+    """Raises an `InputError` that names the first fault of a graph's structure, features or weights."""
+    checked_ends(graph, count_nodes(graph))
+    for name, tree in (("node features", graph.nodes), ("edge weights or features", graph.edges)):
+        for leaf in jax.tree.leaves(tree):
+            check_finite(name, leaf)
+
+
+def count_nodes(graph: GraphsTuple, num_nodes: int | None = None) -> int:
+    """The number of nodes as a Python integer, which inside `jit` only a shape can give."""
+    if not isinstance(graph, GraphsTuple):
+        raise InputError(f"Expected a jraph.GraphsTuple, not {type(graph).__name__}; make one with from_edges.")
+    counts = {"the node features have": np.shape(leaf)[0] for leaf in jax.tree.leaves(graph.nodes)[:1]}
+    if is_concrete(graph.n_node):
+        counts["n_node adds up to"] = int(np.sum(np.asarray(graph.n_node)))
+    if num_nodes is not None:
+        counts["the rows of x, or num_nodes, come to"] = num_nodes
+    if not counts:
+        raise InputError("Inside jit, a graph without node features does not tell its size; pass num_nodes=.")
+    if len(set(counts.values())) > 1:
+        raise InputError(f"The node counts differ: {'; '.join(f'{what} {count}' for what, count in counts.items())}.")
+    return next(iter(counts.values()))
+
+
+def checked_ends(graph: GraphsTuple, num_nodes: int) -> tuple[Array, Array, Array]:
+    """Senders, receivers, and whether a traced graph agrees with its `n_node` and `n_edge`."""
+    senders, receivers = checked_indices(graph.senders, graph.receivers, (num_nodes, num_nodes))
+    for name, tree, count in (("node", graph.nodes, num_nodes), ("edge", graph.edges, len(senders))):
+        for leaf in jax.tree.leaves(tree):
+            if np.shape(leaf)[:1] != (count,):
+                raise InputError(f"The graph has {count} {name}s, but its {name} array has shape {np.shape(leaf)}.")
+    xp = namespace(senders, receivers, graph.n_node, graph.n_edge)
+    n_node, n_edge = (xp.asarray(counts).reshape(-1).astype(np.int32) for counts in (graph.n_node, graph.n_edge))
+    if n_node.shape != n_edge.shape:
+        raise InputError(f"n_node counts {n_node.size} graphs and n_edge {n_edge.size}; they must agree.")
+    valid = (n_node.sum() == num_nodes) & (n_edge.sum() == len(senders)) & (n_node >= 0).all() & (n_edge >= 0).all()
+    if xp is np and not valid:
+        raise InputError(f"n_node is {n_node} and n_edge {n_edge}, for {num_nodes} nodes and {len(senders)} edges.")
+    if n_node.size > 1:
+        owner = graph_ids(n_edge, len(senders))
+        stop = xp.cumsum(n_node)[owner]
+        start = stop - n_node[owner]
+        stray = (xp.minimum(senders, receivers) < start) | (xp.maximum(senders, receivers) >= stop)
+        if xp is np and stray.any():
+            edge = stray.argmax()
+            raise InputError(
+                f"Edge {edge} ({senders[edge]} -> {receivers[edge]}) leaves graph {owner[edge]} of the batch, "
+                f"whose nodes are {start[edge]} to {stop[edge] - 1}. Check that graph's indices before batching."
+            )
+        valid &= ~stray.any()
+    return senders, receivers, valid
+
+
+def graph_ids(counts: Array, total: int) -> Array:
+    """The graph of each node, given `n_node`, or of each edge, given `n_edge`."""
+    if is_concrete(counts):
+        return np.repeat(np.arange(len(counts), dtype=np.int32), np.asarray(counts))
+    return jnp.repeat(jnp.arange(len(counts), dtype=jnp.int32), counts, total_repeat_length=total)
+
+
+def checked_indices(senders: Any, receivers: Any, shape: tuple[int, int]) -> tuple[Array, Array]:
+    """Senders and receivers as int32, for a matrix of shape (receivers, senders)."""
+    senders, receivers = _checked("sender", senders, shape[1]), _checked("receiver", receivers, shape[0])
+    if len(senders) != len(receivers):
+        raise InputError(f"There are {len(senders)} senders but {len(receivers)} receivers; give one of each an edge.")
+    return senders, receivers
+
+
+def _checked(name: str, indices: Any, count: int) -> Array:
+    xp = namespace(indices)
+    indices = xp.asarray([] if indices is None else indices)
+    if indices.ndim != 1:
+        raise InputError(f"The {name}s must be one-dimensional, but have shape {indices.shape}.")
+    if indices.size and not np.issubdtype(indices.dtype, np.integer):
+        raise InputError(f"The {name}s must be integers, not {indices.dtype}; number the nodes from 0.")
+    if xp is jnp:
+        narrow = indices.astype(np.int32)
+        return jnp.where(narrow == indices, narrow, -1)  # A huge index must not wrap round into range.
+    if indices.size and not 0 <= int(indices.min()) <= int(indices.max()) < count:
+        edge = np.argmax((indices < 0) | (indices >= count))
+        raise InputError(f"Edge {edge} has {name} {indices[edge]}, but there are {count} nodes, numbered from 0.")
+    return indices.astype(np.int32, copy=False)
+
+
+def check_finite(name: str, array: Any) -> None:
+    if not is_concrete(array):
+        return
+    sparse = scipy.sparse.issparse(array)
+    values = array.tocoo().data if sparse else np.asarray(array)
+    if jnp.issubdtype(values.dtype, jnp.inexact) and not np.isfinite(values).all():
+        where = tuple(np.argwhere(~np.isfinite(values))[0])
+        row = array.tocoo().row[where] if sparse else where[0]
+        raise InputError(f"The {name} hold {values[where]} in row {row}; replace NaN and infinite values.")

@@ -1,0 +1,1 @@
+"""Vectorised, threaded CPU kernels, compiled by LLVM for the widths at hand."""

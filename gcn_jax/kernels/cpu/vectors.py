@@ -1,0 +1,248 @@
+"""Arithmetic, memory and loops over vectors of any length, written out as LLVM instructions.
+
+Running a kernel's Python function once emits its code: `for` over `code.range` emits a loop, and operators on a
+`Value` emit arithmetic. Widths are constants, so a row's sum stays in registers on any processor.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+BYTE, INT32, INDEX, POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
+ELEMENTS = {"int32": INT32, "float32": ir.FloatType(), "float64": ir.DoubleType()}
+CACHE_LINE = 64
+
+
+def _vector(element: ir.Type, lanes: int) -> ir.VectorType:
+    """LLVM keeps a vector in vector registers only if its length is a power of two, so spare lanes pad it."""
+    return ir.VectorType(element, 1 << (lanes - 1).bit_length())
+
+
+def _arithmetic(on_integers: str, on_floats: str) -> Callable[["Value", Any], "Value"]:
+    def emit(self: "Value", other: Any) -> "Value":
+        builder, operands = self.code.builder, (self.raw, self.like(other).raw)
+        if self.is_integer:
+            return replace(self, raw=getattr(builder, on_integers)(*operands))
+        return replace(self, raw=getattr(builder, on_floats)(*operands, flags=["contract"]))
+
+    return emit
+
+
+def _comparison(symbol: str) -> Callable[["Value", Any], "Value"]:
+    def emit(self: "Value", other: Any) -> "Value":
+        builder = self.code.builder
+        # Unsigned, so that a single comparison catches an index that is negative or too large.
+        compare = builder.icmp_unsigned if self.is_integer else builder.fcmp_ordered
+        return replace(self, raw=compare(symbol, self.raw, self.like(other).raw))
+
+    return emit
+
+
+@dataclass(eq=False)
+class Value:
+    """An index, or a vector of numbers."""
+
+    code: "Code"
+    raw: Any
+    lanes: int = 1
+
+    __add__ = __radd__ = _arithmetic("add", "fadd")
+    __sub__ = _arithmetic("sub", "fsub")
+    __mul__ = __rmul__ = _arithmetic("mul", "fmul")
+    __truediv__ = _arithmetic("udiv", "fdiv")
+    __or__ = _arithmetic("or_", "")
+    __lt__ = _comparison("<")
+    __gt__ = _comparison(">")
+    equals = _comparison("==")
+
+    @property
+    def is_integer(self) -> bool:
+        return isinstance(getattr(self.raw.type, "element", self.raw.type), ir.IntType)
+
+    def like(self, other: Any) -> "Value":
+        return other if isinstance(other, Value) else replace(self, raw=self.raw.type(other))
+
+    def where(self, condition: "Value", otherwise: Any) -> "Value":
+        return replace(self, raw=self.code.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
+
+    def minimum(self, other: Any) -> "Value":
+        return self.where(self < other, other)
+
+    def maximum(self, other: Any) -> "Value":
+        return self.where(self > other, other)
+
+    def is_nan(self) -> "Value":
+        return replace(self, raw=self.code.builder.fcmp_unordered("uno", self.raw, self.raw))
+
+    def take(self, lanes: Sequence[int]) -> "Value":
+        vector = _vector(INT32, len(lanes))
+        mask = ir.Constant(vector, [*lanes, *[lanes[-1]] * (vector.count - len(lanes))])
+        return Value(self.code, self.code.builder.shuffle_vector(self.raw, self.raw, mask), len(lanes))
+
+    def repeat(self, times: int) -> "Value":
+        """[a, b] becomes [a, a, b, b]."""
+        return self.take([lane // times for lane in range(self.lanes * times)])
+
+    def sum_groups(self, size: int) -> "Value":
+        """Adds up each run of `size` lanes."""
+        if size == 1:
+            return self
+        starts, half = range(0, self.lanes, size), size // 2
+        low, high = (self.take([start + shift + i for start in starts for i in range(half)]) for shift in (0, half))
+        total = (low + high).sum_groups(half)
+        return total + self.take([start + size - 1 for start in starts]) if size % 2 else total
+
+    def as_int32(self, lanes: int = 1) -> "Value":
+        """An index as a vector that holds it in every lane."""
+        builder = self.code.builder
+        single = builder.insert_element(ir.VectorType(INT32, 1)(0), builder.trunc(self.raw, INT32), INT32(0))
+        return Value(self.code, single).repeat(lanes)
+
+    def exp(self) -> "Value":
+        """e to the power of values that are at most 0."""
+        builder, vector = self.code.builder, self.raw.type
+        if vector.element != ELEMENTS["float32"]:
+            return replace(self, raw=self.code.call(f"llvm.exp.v{vector.count}f64", vector, self).raw)
+        # LLVM would call the C library lane by lane. Instead, e^x = 2^n e^r with |r| <= ln(2) / 2.
+        rounder = 1.5 * 2**23 + 127  # Adding it leaves n plus the exponent's bias in the low bits.
+        shifted = self * math.log2(math.e) + rounder
+        whole = shifted - rounder
+        rest = self - whole * 0.693359375 - whole * (math.log(2) - 0.693359375)
+        series = self.like(1 / math.factorial(7))
+        for degree in range(6, -1, -1):
+            series = series * rest + 1 / math.factorial(degree)
+        bits = builder.bitcast(shifted.raw, _vector(INT32, self.lanes))
+        power = replace(self, raw=builder.bitcast(builder.shl(bits, bits.type(23)), vector))
+        return self.like(0.0).where(self < -87.0, series * power)
+
+
+class Variable:
+    """A value that a loop may change."""
+
+    def __init__(self, initial: Value) -> None:
+        self._initial, self._builder = initial, initial.code.builder
+        with self._builder.goto_entry_block():
+            self._slot = self._builder.alloca(initial.raw.type)
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return replace(self._initial, raw=self._builder.load(self._slot))
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        self._builder.store(new.raw, self._slot)
+
+
+@dataclass
+class Buffer:
+    """An array in C order. Its length is known when the kernel runs, the shape of a row when it is compiled."""
+
+    code: "Code"
+    data: Any
+    dtype: np.dtype
+    length: Value
+    row_shape: tuple[int, ...]
+
+    def full(self, lanes: int, number: float) -> Value:
+        return Value(self.code, _vector(ELEMENTS[self.dtype.name], lanes)(number), lanes)
+
+    def load(self, row: Value, start: Value | int = 0, lanes: int = 1) -> Value:
+        """Part of a row. A row out of range reads as NaN, or as -1 in integers."""
+        builder = self.code.builder
+        poison = self.full(lanes, -1 if self.dtype.kind == "i" else math.nan).raw
+        address = builder.select((row < self.length).raw, self._address(row, start), self.code.constant(poison))
+        if lanes == poison.type.count:
+            return Value(self.code, builder.load(address, typ=poison.type, align=self.dtype.itemsize), lanes)
+        name, alignment, mask = self._partial("load", lanes)
+        return replace(self.code.call(name, poison.type, address, alignment, mask, poison.type(None)), lanes=lanes)
+
+    def index(self, row: Value) -> Value:
+        builder = self.code.builder
+        return Value(self.code, builder.zext(builder.extract_element(self.load(row).raw, INT32(0)), INDEX))
+
+    def store(self, row: Value, start: Value | int, value: Value) -> None:
+        """Writes part of a row; a row out of range is left out."""
+        with self.code.when(row < self.length):
+            if value.lanes == value.raw.type.count:
+                self.code.builder.store(value.raw, self._address(row, start), align=self.dtype.itemsize)
+            else:
+                name, alignment, mask = self._partial("store", value.lanes)
+                self.code.call(name, ir.VoidType(), value, self._address(row, start), alignment, mask)
+
+    def prefetch(self, row: Value, start: Value | int, lanes: int) -> None:
+        step = CACHE_LINE // self.dtype.itemsize
+        aligned = step % math.prod(self.row_shape) == 0 or math.prod(self.row_shape) % step == 0
+        for lane in [*range(0, lanes, step), *([] if aligned else [lanes - 1])]:
+            address = self._address(row, start + lane)
+            self.code.call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
+
+    def _partial(self, access: str, lanes: int) -> tuple[str, ir.Constant, ir.Constant]:
+        """The name, alignment and mask of a load or store that leaves the spare lanes out."""
+        vector = _vector(ir.IntType(1), lanes)
+        name = f"llvm.masked.{access}.v{vector.count}{ELEMENTS[self.dtype.name].intrinsic_name}.p0"
+        return name, INT32(self.dtype.itemsize), vector([lane < lanes for lane in range(vector.count)])
+
+    def _address(self, row: Value, start: Value | int) -> Any:
+        position = row * math.prod(self.row_shape) + start
+        return self.code.builder.gep(self.data, [position.raw], source_etype=ELEMENTS[self.dtype.name])
+
+
+class Code:
+    """The body of one function."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self.module = function.module
+        self.builder = ir.IRBuilder(function.append_basic_block())
+        self.arguments = function.args
+
+    def index(self, number: Value | int) -> Value:
+        return number if isinstance(number, Value) else Value(self, INDEX(number))
+
+    def constant(self, value: ir.Constant) -> Any:
+        """The address of a constant."""
+        variable = ir.GlobalVariable(self.module, value.type, self.module.get_unique_name("constant"))
+        variable.initializer, variable.global_constant, variable.linkage = value, True, "private"
+        variable.type = POINTER
+        return variable
+
+    def call(self, name: str, result: ir.Type, *arguments: Any) -> Value:
+        """Calls a function of LLVM or of the C library."""
+        raw = [argument.raw if isinstance(argument, Value) else argument for argument in arguments]
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(result, [argument.type for argument in raw]), name)
+        return Value(self, self.builder.call(self.module.globals[name], raw))
+
+    def when(self, condition: Value) -> AbstractContextManager[Any]:
+        return self.builder.if_then(condition.raw)
+
+    def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        test, body, after = (self.builder.append_basic_block() for _ in range(3))
+        self.builder.branch(test)
+        self.builder.position_at_end(test)
+        self.builder.cbranch(condition().raw, body, after)
+        self.builder.position_at_end(body)
+        yield
+        self.builder.branch(test)
+        self.builder.position_at_end(after)
+
+    def range(self, start: Value | int, stop: Value | int) -> Iterator[Value]:
+        counter = Variable(self.index(start))
+        for _ in self.repeat_while(lambda: counter.value < stop):
+            yield counter.value
+            counter.value += 1
+
+    def pieces(self, total: int, size: int) -> Iterator[tuple[Value | int, int]]:
+        """(start, length) of consecutive pieces that cover `total`: a loop over the whole ones, then the rest."""
+        if total >= 2 * size:
+            for piece in self.range(0, total // size):
+                yield piece * size, size
+        elif total >= size:
+            yield 0, size
+        if total % size:
+            yield total - total % size, total % size

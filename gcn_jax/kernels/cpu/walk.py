@@ -1,0 +1,115 @@
+"""How every kernel walks a sparse matrix: its share of the rows, a row in tiles, and a row's entries."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import jax
+
+from gcn_jax.kernels.cpu import bridge
+from gcn_jax.kernels.cpu.vectors import Buffer, Code, Value
+from gcn_jax.kernels.rows import Rows
+
+THREADED_BYTES = 2**22  # Less traffic than this is over before a second thread wakes.
+PREFETCHED_BYTES = 2**20  # A smaller operand stays in the cache by itself.
+PREFETCH_DISTANCE = 16
+
+
+@dataclass
+class Tile:
+    """As much of a (heads, width) row as fits in registers: several whole heads, or a part of one."""
+
+    head: Value | int
+    heads: int
+    column: Value | int
+    width: int
+    start: Value | int
+
+    @property
+    def lanes(self) -> int:
+        return self.heads * self.width
+
+    def load(self, buffer: Buffer, row: Value) -> Value:
+        return buffer.load(row, self.start, self.lanes)
+
+    def load_heads(self, buffer: Buffer, entry: Value) -> Value:
+        """An entry's number for each head, repeated across the head's lanes."""
+        return buffer.load(entry, self.head, self.heads).repeat(self.width)
+
+
+@dataclass
+class Walk:
+    code: Code
+    chunk: Value
+    chunks: Value
+    offsets: Buffer
+    columns: Buffer
+    stored_at: Buffer | None
+    prefetch: bool
+
+    def rows(self) -> Iterator[Value]:
+        return self._share(self.code.index(0), self.offsets.length - 1)
+
+    def tiles(self, buffer: Buffer, live: int = 1) -> Iterator[Tile]:
+        """Tiles of the buffer's rows, small enough for `live` of them to stay in registers."""
+        heads, width = (*buffer.row_shape, 1)[:2]
+        lanes = bridge.register_bytes() // buffer.dtype.itemsize // live
+        for head, count in self.code.pieces(heads, max(1, lanes // width)):
+            for column, size in self.code.pieces(width, lanes):
+                yield Tile(head, count, column, size, head * width + column)
+
+    def entries(
+        self, row: Value, tile: Tile, *, by_column: Sequence[Buffer] = (), by_entry: Sequence[Buffer] = ()
+    ) -> Iterator[tuple[Value, Value]]:
+        """(entry, column) pairs of a row. The buffers named are fetched ahead, as the loop will read them."""
+        stop = self.offsets.index(row + 1).minimum(self.columns.length)
+        for position in self.code.range(self.offsets.index(row), stop):
+            if self.prefetch:
+                ahead = position + PREFETCH_DISTANCE
+                for buffer in by_column:
+                    buffer.prefetch(self.columns.index(ahead), tile.start, tile.lanes)
+                if self.stored_at is not None:
+                    for buffer in by_entry:
+                        buffer.prefetch(self.stored_at.index(ahead), tile.head, tile.heads)
+            yield position if self.stored_at is None else self.stored_at.index(position), self.columns.index(position)
+
+    def clear_masked(self, out: Buffer) -> None:
+        """Zeroes the results of the entries that belong to no row."""
+        first = self.offsets.index(self.offsets.length - 1).minimum(self.columns.length)
+        for position in self._share(first, self.columns.length):
+            entry = position if self.stored_at is None else self.stored_at.index(position)
+            for tile in self.tiles(out):
+                out.store(entry, tile.start, out.full(tile.lanes, 0.0))
+
+    def _share(self, start: Value, stop: Value) -> Iterator[Value]:
+        count = stop - start
+        return self.code.range(start + count * self.chunk / self.chunks, start + count * (self.chunk + 1) / self.chunks)
+
+
+def over_rows(kernel: Callable[..., None]) -> Callable[..., Sequence[jax.Array]]:
+    """Turns `kernel(walk, *inputs, *outputs)` into a function of (rows, inputs, shapes of the outputs)."""
+
+    @wraps(kernel)
+    def emit(
+        code: Code, chunk: Value, chunks: Value, *buffers: Buffer, permuted: bool, prefetch: bool, **options: Any
+    ) -> None:
+        walk = Walk(code, chunk, chunks, buffers[0], buffers[1], buffers[2] if permuted else None, prefetch)
+        kernel(walk, *buffers[2 + permuted :], **options)
+
+    def run(rows: Rows, inputs: Sequence[Any], outputs: Sequence[Any], **options: Any) -> Sequence[jax.Array]:
+        structure = [rows.offsets, rows.columns] + ([] if rows.stored_at is None else [rows.stored_at])
+        row_bytes = max(math.prod(array.shape[1:]) * array.dtype.itemsize for array in [*inputs, *outputs])
+        traffic = (rows.offsets.size + rows.columns.size) * max(row_bytes, 64)
+        return bridge.call(
+            emit,
+            [*structure, *inputs],
+            outputs,
+            threaded=traffic > THREADED_BYTES,
+            permuted=rows.stored_at is not None,
+            prefetch=inputs[-1].size * inputs[-1].dtype.itemsize > PREFETCHED_BYTES,
+            **options,
+        )
+
+    return run

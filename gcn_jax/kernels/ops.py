@@ -1,0 +1,37 @@
+"""The primitives and their derivatives. Each derivative is made of primitives, so any order works."""
+
+from typing import Any
+
+import jax
+
+from gcn_jax.kernels import portable
+from gcn_jax.kernels.primitive import SparseOp
+from gcn_jax.kernels.rows import Pattern
+
+
+def _per_receiver(pattern: Pattern, *operands: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((pattern.shape[0], *operands[-1].shape[1:]), operands[-1].dtype)
+
+
+def _per_entry(pattern: Pattern, *operands: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((pattern.size, operands[-1].shape[1]), operands[-1].dtype)
+
+
+neighbor_sum = SparseOp(portable.neighbor_sum, _per_receiver, folds_into_width=1)
+_edge_dot = SparseOp(portable.edge_dot, _per_entry)
+
+
+def edge_dot(pattern: Pattern, at_receivers: jax.Array, at_senders: jax.Array) -> jax.Array:
+    if pattern.stored_by_receiver:  # Writes its results in sequence.
+        return _edge_dot(pattern, at_receivers, at_senders)
+    return _edge_dot(pattern.T, at_senders, at_receivers)
+
+
+neighbor_sum.define_bilinear(
+    lambda pattern, cotangent, _, x: edge_dot(pattern, cotangent, x),
+    lambda pattern, cotangent, weights, _: neighbor_sum(pattern.T, weights, cotangent),
+)
+_edge_dot.define_bilinear(
+    lambda pattern, cotangent, _, at_senders: neighbor_sum(pattern, cotangent, at_senders),
+    lambda pattern, cotangent, at_receivers, _: neighbor_sum(pattern.T, cotangent, at_receivers),
+)

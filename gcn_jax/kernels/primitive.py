@@ -1,0 +1,155 @@
+"""Makes one JAX primitive of a portable function and its CPU kernel."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from gcn_jax.kernels.rows import Implementation, Pattern
+
+Rule = Callable[..., Any]
+
+
+def define(name: str, shapes: Rule, portable: Rule, on_cpu: Rule) -> Primitive:
+    """A primitive with several results and an `implementation` parameter, which picks its form when it is lowered."""
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+
+    @functools.cache
+    def compiled(**params: Any) -> Rule:
+        return jax.jit(functools.partial(primitive.bind, **params))
+
+    def run(*args: Any, **params: Any) -> Any:
+        with jax.disable_jit(False):
+            return compiled(**params)(*args)
+
+    def abstract(*args: Any, implementation: Implementation, **params: Any) -> list[Any]:
+        return [jax.core.ShapedArray(out.shape, out.dtype) for out in shapes(*args, **params)]
+
+    def lower(context: Any, *args: Any, implementation: Implementation, cpu: bool, **params: Any) -> Any:
+        # An exported program runs elsewhere, where the kernels are not registered.
+        exported = context.module_context.lowering_parameters.for_export
+        tuned = cpu and implementation == "auto" and not exported and _cpu_kernels_load()
+        return mlir.lower_fun(on_cpu if tuned else portable, multiple_results=True)(context, *args, **params)
+
+    primitive.def_impl(run)
+    primitive.def_abstract_eval(abstract)
+    mlir.register_lowering(primitive, functools.partial(lower, cpu=False))
+    mlir.register_lowering(primitive, functools.partial(lower, cpu=True), platform="cpu")
+    batching.primitive_batchers[primitive] = functools.partial(_one_by_one, primitive)
+    return primitive
+
+
+def _cpu_kernels_load() -> bool:
+    from gcn_jax.kernels.cpu import bridge
+
+    return bridge.available()
+
+
+def _one_by_one(primitive: Primitive, args: Sequence[Any], axes: Sequence[int | None], **params: Any) -> Any:
+    mapped = {i: jnp.moveaxis(args[i], axis, 0) for i, axis in enumerate(axes) if axis is not None}
+    outs = jax.lax.map(lambda one: primitive.bind(*(one.get(i, arg) for i, arg in enumerate(args)), **params), mapped)
+    return outs, [0] * len(outs)
+
+
+class SparseOp:
+    """A function of a pattern and of arrays whose axis 1 counts independent heads.
+
+    Args:
+        portable: Its definition, over the pattern's rows. The CPU kernel is the one of the same name in `cpu.loops`.
+        shape: Gives the result's `ShapeDtypeStruct` from the pattern and the operands.
+        folds_into_width: An operand, if any, whose columns are independent and come out as the result's columns.
+    """
+
+    def __init__(self, portable: Rule, shape: Rule, folds_into_width: int | None = None) -> None:
+        self._folds_into_width = folds_into_width
+
+        def on_cpu(pattern: Pattern, *operands: Any, **options: Any) -> Any:
+            from gcn_jax.kernels.cpu import loops
+
+            out = shape(pattern, *operands)
+            if 0 in out.shape or any(0 in operand.shape[1:] for operand in operands):
+                return jnp.zeros(out.shape, out.dtype)
+            return getattr(loops, portable.__name__)(pattern.by_receiver, operands, [out], **options)[0]
+
+        self._primitive = define(
+            portable.__name__,
+            _flat(lambda pattern, *operands, **options: shape(pattern, *operands)),
+            _flat(lambda pattern, *operands, **options: portable(pattern.by_receiver, *operands, **options)),
+            _flat(on_cpu),
+        )
+        batching.primitive_batchers[self._primitive] = self._batch
+
+    def __call__(self, pattern: Pattern, *operands: Any, **options: Any) -> jax.Array:
+        indices, layout = jax.tree.flatten(pattern)
+        params = {"layout": layout, "implementation": pattern.implementation, **options}
+        return self._primitive.bind(*indices, *operands, **params)[0]
+
+    def define_jvp(self, rule: Rule) -> None:
+        """`rule(pattern, out, operands, tangents, **options)`; a tangent that is zero comes as None."""
+
+        def jvp(args: Any, tangents: Any, *, layout: Any, implementation: Implementation, **options: Any) -> Any:
+            pattern, operands = _unflatten(layout, args)
+            out = self(pattern, *operands, **options)
+            given = [None if isinstance(tangent, ad.Zero) else tangent for tangent in tangents[layout.num_leaves :]]
+            return [out], [rule(pattern, out, operands, given, **options)]
+
+        ad.primitive_jvps[self._primitive] = jvp
+
+    def define_transposes(self, *rules: Rule | None) -> None:
+        """For each operand, `rule(pattern, cotangent, *operands, **options)`, or None if it is never the linear one."""
+
+        def transpose(cotangents: Any, *args: Any, layout: Any, implementation: Implementation, **options: Any) -> Any:
+            pattern, operands = _unflatten(layout, args)
+            cotangent = ad.instantiate_zeros(cotangents[0])
+            return [None] * layout.num_leaves + [
+                rule(pattern, cotangent, *operands, **options) if rule and ad.is_undefined_primal(operand) else None
+                for rule, operand in zip(rules, operands, strict=True)
+            ]
+
+        ad.primitive_transposes[self._primitive] = transpose
+
+    def define_bilinear(self, transpose_first: Rule, transpose_second: Rule) -> None:
+        def jvp(pattern: Pattern, out: Any, operands: Any, tangents: Any) -> Any:
+            (first, second), (d_first, d_second) = operands, tangents
+            terms = [
+                self(pattern, a, b)
+                for a, b in ((d_first, second), (first, d_second))
+                if a is not None and b is not None
+            ]
+            return functools.reduce(jnp.add, terms)
+
+        self.define_jvp(jvp)
+        self.define_transposes(transpose_first, transpose_second)
+
+    def _batch(self, args: Sequence[Any], axes: Sequence[int | None], **params: Any) -> Any:
+        """One pass over the entries serves the whole batch, unless the pattern itself is batched."""
+        count = params["layout"].num_leaves
+        batched = {i - count: (args[i], axis) for i, axis in enumerate(axes) if axis is not None}
+        if min(batched) < 0:
+            return _one_by_one(self._primitive, args, axes, **params)
+        size = next(array.shape[axis] for array, axis in batched.values())
+        into = 2 if list(batched) == [self._folds_into_width] else 1
+        operands = list(args[count:])
+        for position in batched if into == 2 else range(len(operands)):
+            array = jnp.moveaxis(batching.bdim_at_front(operands[position], axes[count + position], size), 0, into)
+            inner = array.shape[into + 1]
+            operands[position] = jax.lax.collapse(array, into, into + 2)
+        (out,) = self._primitive.bind(*args[:count], *operands, **params)
+        return [out.reshape(*out.shape[:into], size, inner, *out.shape[into + 1 :])], [into]
+
+
+def _unflatten(layout: Any, args: Sequence[Any]) -> tuple[Pattern, Sequence[Any]]:
+    return jax.tree.unflatten(layout, args[: layout.num_leaves]), args[layout.num_leaves :]
+
+
+def _flat(function: Rule) -> Rule:
+    def flat(*args: Any, layout: Any, **options: Any) -> list[Any]:
+        pattern, operands = _unflatten(layout, args)
+        return [function(pattern, *operands, **options)]
+
+    return flat

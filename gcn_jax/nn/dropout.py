@@ -1,0 +1,21 @@
+"""Dropout as a layer."""
+
+from typing import Any
+
+from flax import linen
+
+from gcn_jax.arrays import Array, is_concrete
+from gcn_jax.functional.dropout import dropout
+
+
+def is_off(rate: Array) -> bool:
+    return is_concrete(rate) and rate == 0
+
+
+class Dropout(linen.Module):
+    """Dropout on dense or sparse features, with a rate that may be traced. See `functional.dropout` for `ids`."""
+
+    rate: Array
+
+    def __call__(self, x: Any, *, train: bool, ids: Array | None = None) -> Any:
+        return dropout(self.make_rng("dropout"), x, self.rate, ids=ids) if train and not is_off(self.rate) else x

@@ -1,0 +1,48 @@
+"""The graph convolutional network of Kipf & Welling (2017)."""
+
+from typing import Any
+
+import jax
+from flax import linen
+from jraph import GraphsTuple
+
+from gcn_jax.functional.gcn import gcn_conv
+from gcn_jax.nn.inputs import feature_count, glorot, operator_of, optional_bias
+from gcn_jax.nn.stack import Stack
+from gcn_jax.operators.adjacency import Normalization, normalized_adjacency
+from gcn_jax.operators.edge_list import SelfLoops
+from gcn_jax.operators.operator import Operator
+
+
+class GCNConv(linen.Module):
+    """Â X W + b: (senders, features in) to (receivers, `features`). Without `use_weight`, Â X + b."""
+
+    features: int | None = None
+    use_bias: bool = True
+    use_weight: bool = True
+
+    @linen.compact
+    def __call__(self, graph: GraphsTuple | Operator, x: Any = None) -> jax.Array:
+        operator = operator_of(graph, x, normalized_adjacency)
+        count = feature_count(x, operator.shape[1])
+        out = self.features or count if self.use_weight else count
+        weight = self.param("kernel", glorot, (count, out)) if self.use_weight else None
+        return gcn_conv(operator, x, weight, optional_bias(self, out))
+
+
+class GCN(Stack):
+    """Â ReLU(Â X W₀) W₁, to any depth. See `normalized_adjacency` for `normalization` and `self_loops`."""
+
+    normalization: Normalization = "symmetric"
+    self_loops: SelfLoops = "fill"
+
+    @linen.nowrap
+    def operator(self, graph: GraphsTuple) -> Operator:
+        return normalized_adjacency(graph, normalization=self.normalization, self_loops=self.self_loops)
+
+    @property
+    def hops(self) -> int:
+        return self.layers
+
+    def convolve(self, operator: Any, x: Any, features: int, *, name: str, last: bool, train: bool) -> jax.Array:
+        return GCNConv(features, self.bias, name=name)(operator, x)

@@ -1,0 +1,43 @@
+"""The graph-blind baseline."""
+
+from typing import Any
+
+import jax
+from flax import linen
+from jraph import GraphsTuple
+
+from gcn_jax.functional.linear import add_bias, project
+from gcn_jax.graph.build import from_edges
+from gcn_jax.graph.checks import count_nodes
+from gcn_jax.nn.inputs import glorot, optional_bias
+from gcn_jax.nn.stack import Stack
+from gcn_jax.operators.adjacency import adjacency
+from gcn_jax.operators.operator import Operator
+
+
+class MLP(Stack):
+    """ReLU(X W₀) W₁, to any depth: a GCN that never looks at an edge."""
+
+    @linen.nowrap
+    def operator(self, graph: GraphsTuple) -> Operator:
+        return adjacency(from_edges([], [], num_nodes=count_nodes(graph)), self_loops="add")
+
+    @property
+    def hops(self) -> int:
+        return self.layers
+
+    def convolve(self, operator: Any, x: Any, features: int, *, name: str, last: bool, train: bool) -> jax.Array:
+        return Linear(features, self.bias, name=name)(x)[: operator.shape[0]]
+
+
+class Linear(linen.Module):
+    """X W + b, for dense or sparse features."""
+
+    features: int
+    use_bias: bool = True
+
+    @linen.compact
+    def __call__(self, x: Any) -> jax.Array:
+        x = x[:, None] if len(x.shape) == 1 else x
+        weight = self.param("kernel", glorot, (x.shape[-1], self.features))
+        return add_bias(project(x, weight), optional_bias(self, self.features))

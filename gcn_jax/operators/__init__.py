@@ -1,0 +1,1 @@
+"""Sparse matrices that act on node features by message passing."""

@@ -1,0 +1,135 @@
+"""Adjacency and Laplacian operators, from concrete arrays or inside `jit`, differentiable in the weights."""
+
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpy as np
+from jraph import GraphsTuple
+
+from gcn_jax.arrays import Array, inverse_power, is_concrete, namespace, to_device
+from gcn_jax.errors import InputError, check_choice
+from gcn_jax.graph.checks import checked_indices
+from gcn_jax.kernels.rows import Implementation
+from gcn_jax.operators.edge_list import SelfLoops, plain_edges, read_edges
+from gcn_jax.operators.operator import Operator
+
+Normalization = Literal["symmetric", "random_walk", "sender"] | None
+# The powers of the receiver's in-degree and of the sender's out-degree that divide a weight.
+_POWERS = {"symmetric": (0.5, 0.5), "random_walk": (1.0, 0.0), "sender": (0.0, 1.0), None: (0.0, 0.0)}
+
+
+def normalized_adjacency(
+    graph: GraphsTuple | Operator,
+    *,
+    normalization: Normalization = "symmetric",
+    self_loops: SelfLoops = "fill",
+    weights: Any = None,
+    edge_mask: Any = None,
+    num_nodes: int | None = None,
+    implementation: Implementation | None = None,
+) -> Operator:
+    """Â = D^-½ (A + I) D^-½ (Kipf & Welling 2017), and its relatives.
+
+    Args:
+        graph: A graph, a batch, or an operator such as a `bipartite` one, which gets no self-loops.
+        normalization: Divides a weight by √(sender's out-degree · receiver's in-degree) if "symmetric", by the
+            in-degree if "random_walk", by the out-degree if "sender". Degrees are weighted and count self-loops.
+        self_loops: "fill" adds a loop of weight 1 where there is none, and "add" everywhere; "keep"; "remove".
+        weights: (edges,); by default `graph.edges`. False makes every weight 1.
+        edge_mask: (edges,) booleans; only the true edges count.
+        num_nodes: Needed only inside `jit`, for a graph whose `nodes` is None.
+        implementation: "portable" forces segment sums, where "auto" lets the platform decide.
+
+    >>> from gcn_jax import from_edges
+    >>> print(normalized_adjacency(from_edges([0, 1], [1, 0])) @ np.array([1.0, 2.0]))
+    [1.5 1.5]
+    """
+    edges = read_edges(graph, weights, edge_mask, num_nodes).with_loops(self_loops)
+    return to_device(_normalize(edges.sort(_implementation(graph, implementation)), normalization))
+
+
+def adjacency(graph: GraphsTuple | Operator, *, self_loops: SelfLoops = "keep", **options: Any) -> Operator:
+    """A, with an edge's weight at [receiver, sender]. The options are those of `normalized_adjacency`."""
+    return normalized_adjacency(graph, normalization=None, self_loops=self_loops, **options)
+
+
+def bipartite(
+    senders: Any,
+    receivers: Any,
+    shape: tuple[int, int],
+    *,
+    weights: Any = None,
+    normalization: Normalization = None,
+    implementation: Implementation = "auto",
+) -> Operator:
+    """An operator from one set of nodes to another. `shape` is the matrix's: (receivers, senders)."""
+    if len(shape) != 2 or not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
+        raise InputError(f"shape is {shape}; it must be two counts, (receivers, senders).")
+    shape = int(shape[0]), int(shape[1])
+    edges = plain_edges(*checked_indices(senders, receivers, shape), weights, shape, bipartite=True)
+    return to_device(_normalize(edges.sort(implementation), normalization))
+
+
+def laplacian(
+    graph: GraphsTuple | Operator,
+    *,
+    normalization: Literal["symmetric", "random_walk"] | None = "symmetric",
+    self_loops: SelfLoops = "remove",
+    unit_diagonal: bool = False,
+    weights: Any = None,
+    edge_mask: Any = None,
+    num_nodes: int | None = None,
+    implementation: Implementation | None = None,
+) -> Operator:
+    """I - D^-½ A D^-½ if "symmetric", I - D⁻¹ A if "random_walk", or D - A if None, with D the in-degrees.
+
+    As in SciPy, self-loops are ignored by default and an isolated node has a zero row. With `unit_diagonal`, a
+    normalised Laplacian has a 1 there, as in ChebNet. The other options are those of `normalized_adjacency`.
+    """
+    check_choice("normalization", normalization, ("symmetric", "random_walk", None))
+    edges = read_edges(graph, weights, edge_mask, num_nodes).with_loops(self_loops)
+    if edges.bipartite:
+        raise InputError("A Laplacian needs a graph over one set of nodes, not a bipartite operator.")
+    count = edges.shape[0]
+    operator = edges.with_diagonal(0.0, np.ones(count, bool)).sort(_implementation(graph, implementation))
+    degrees = in_degrees(operator)
+    xp = namespace(operator)
+    diagonal = degrees if normalization is None else (degrees != 0) | unit_diagonal
+    # A self-loop that the rule added has a negative id too, but weight 1.
+    is_diagonal = (operator.edge_ids < 0) & (operator.values == 0) & (operator.receivers < count)
+    values = xp.where(
+        is_diagonal, xp.asarray(diagonal)[operator.receivers], -_normalize(operator, normalization).values
+    )
+    return to_device(operator.with_values(values.astype(operator.values.dtype)))
+
+
+def in_degrees(operator: Operator) -> Array:
+    """The sum of each row; `in_degrees(operator.T)` gives the out-degrees."""
+    if is_concrete(operator):
+        return np.bincount(np.asarray(operator.receivers), np.asarray(operator.values), operator.shape[0])[
+            : operator.shape[0]
+        ]
+    return operator @ jnp.ones(operator.shape[1], operator.values.dtype)
+
+
+def _implementation(graph: GraphsTuple | Operator, given: Implementation | None) -> Implementation:
+    return given or (graph.pattern.implementation if isinstance(graph, Operator) else "auto")
+
+
+def _normalize(operator: Operator, normalization: Normalization) -> Operator:
+    check_choice("normalization", normalization, _POWERS)
+    if normalization is None or not operator.pattern.size:
+        return operator
+    xp, values = namespace(operator), operator.values
+    if xp is np and values.min() < 0:
+        entry = values.argmin()
+        raise InputError(
+            f"Edge {operator.edge_ids[entry]} has the negative weight {values[entry]}, so degrees cannot normalise "
+            "it. Make the weights non-negative, or pass normalization=None."
+        )
+    if xp is jnp:
+        operator = operator.with_values(values := jnp.where(values < 0, jnp.nan, values))
+    for side, power in zip((operator, operator.T), _POWERS[normalization], strict=True):
+        if power:
+            values = values * inverse_power(in_degrees(side), power)[side.receivers]
+    return operator.with_values(values.astype(operator.values.dtype))

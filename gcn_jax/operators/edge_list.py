@@ -1,0 +1,106 @@
+"""The unsorted entries from which every operator is built."""
+
+from typing import Any, Literal, NamedTuple, get_args
+
+import jax.numpy as jnp
+import numpy as np
+from jraph import GraphsTuple
+
+from gcn_jax.arrays import Array, is_concrete, namespace, sum_dtype
+from gcn_jax.errors import InputError, check_choice
+from gcn_jax.graph.build import checked_weights
+from gcn_jax.graph.checks import check_finite, checked_ends, count_nodes
+from gcn_jax.kernels.rows import Implementation
+from gcn_jax.kernels.sorting import make_pattern
+from gcn_jax.operators.operator import Operator
+
+SelfLoops = Literal["fill", "add", "keep", "remove"]
+
+
+class EdgeList(NamedTuple):
+    senders: Array
+    receivers: Array
+    weights: Array
+    ids: Array
+    mask: Array
+    shape: tuple[int, int]
+    valid: Array = True
+    n_node: Array | None = None
+    bipartite: bool = False
+
+    def with_loops(self, rule: SelfLoops) -> "EdgeList":
+        check_choice("self_loops", rule, get_args(SelfLoops))
+        if rule == "keep" or self.bipartite:
+            return self
+        xp, count = namespace(self.senders, self.receivers, self.mask), self.shape[0]
+        senders, mask = xp.asarray(self.senders), xp.asarray(self.mask)
+        is_loop = (senders == xp.asarray(self.receivers)) & (senders >= 0) & (senders < count)
+        if rule == "remove":
+            return self._replace(mask=mask & ~is_loop)
+        if rule == "add":
+            return self.with_diagonal(1.0, np.ones(count, bool))
+        if xp is np:
+            return self.with_diagonal(1.0, np.bincount(senders[is_loop & mask], minlength=count) == 0)
+        looped = jnp.where(is_loop & mask, senders, count)
+        return self.with_diagonal(1.0, jnp.ones(count, bool).at[looped].set(False, mode="drop"))
+
+    def with_diagonal(self, weight: float, mask: Array) -> "EdgeList":
+        """Appends a loop at each receiver under `mask`."""
+        nodes = np.arange(self.shape[0], dtype=np.int32)
+        added = (nodes, nodes, np.full(len(nodes), weight, self.weights.dtype), -1 - nodes, mask)
+        joined = (namespace(old, new).concatenate([old, new]) for old, new in zip(self, added, strict=False))
+        return self._replace(**dict(zip(self._fields, joined, strict=False)))
+
+    def sort(self, implementation: Implementation) -> Operator:
+        """The operator, whose arrays are still on the host if they were concrete."""
+        pattern, order = make_pattern(
+            self.senders, self.receivers, self.shape, mask=self.mask, valid=self.valid, implementation=implementation
+        )
+        values, ids = (namespace(array, order).asarray(array)[order] for array in (self.weights, self.ids))
+        if not is_concrete(order):
+            values = jnp.where(pattern.receivers < self.shape[0], values, 0)
+        return Operator(pattern, values, ids, n_node=self.n_node, bipartite=self.bipartite)
+
+
+def plain_edges(senders: Array, receivers: Array, weights: Any, shape: tuple[int, int], **rest: Any) -> EdgeList:
+    """Checked ends, with weights of 1 unless given."""
+    count = len(senders)
+    weights = np.ones(count, bool) if weights is None else checked_weights(weights, count)
+    weights = weights.astype(sum_dtype(weights))
+    check_finite("edge weights", weights)
+    return EdgeList(senders, receivers, weights, np.arange(count, dtype=np.int32), np.ones(count, bool), shape, **rest)
+
+
+def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_nodes: int | None) -> EdgeList:
+    """The entries of a graph, or of an operator that is to be rebuilt."""
+    if isinstance(graph, Operator):
+        if not (weights is None or weights is False) or edge_mask is not None or graph.node_ids is not None:
+            raise InputError("Weights, an edge mask and slicing apply to the graph, before it becomes an operator.")
+        xp = namespace(graph)
+        values = xp.ones_like(graph.values) if weights is False else xp.asarray(graph.values)
+        ends = xp.asarray(graph.senders), xp.asarray(graph.receivers)
+        live = (ends[0] < graph.shape[1]) | (ends[1] < graph.shape[0])
+        return EdgeList(
+            *ends, values, xp.asarray(graph.edge_ids), live, graph.shape, True, graph.n_node, graph.bipartite
+        )
+    count = count_nodes(graph, num_nodes)
+    senders, receivers, valid = checked_ends(graph, count)
+    if weights is None and graph.edges is not None:
+        if getattr(graph.edges, "ndim", None) != 1:
+            raise InputError(
+                "graph.edges is not one number an edge, so it is unclear whether it holds weights. Build the "
+                "operator with weights= set to an array of shape (edges,), or to False for an unweighted graph."
+            )
+        weights = graph.edges
+    n_node = graph.n_node if np.size(graph.n_node) > 1 else None
+    edges = plain_edges(
+        senders, receivers, None if weights is False else weights, (count, count), valid=valid, n_node=n_node
+    )
+    if edge_mask is None:
+        return edges
+    edge_mask = namespace(edge_mask).asarray(edge_mask)
+    if edge_mask.shape != senders.shape or edge_mask.dtype != bool:
+        raise InputError(
+            f"edge_mask must be {len(senders)} booleans; got {edge_mask.dtype} of shape {edge_mask.shape}."
+        )
+    return edges._replace(mask=edge_mask)

@@ -1,0 +1,48 @@
+"""The primitives over an operator's entries, from which layers are made.
+
+Node arrays are (nodes, width) or (nodes, heads, width); entry arrays are (entries,) or (entries, heads).
+Sums run in float32 or wider, and a result has the floating type of its input.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from gcn_jax.arrays import float_dtype, sum_dtype
+from gcn_jax.errors import InputError
+from gcn_jax.kernels import ops
+from gcn_jax.operators.operator import Operator, check_rows
+
+
+@jax.jit
+def neighbor_sum(operator: Operator, x: jax.Array, weights: jax.Array | None = None) -> jax.Array:
+    """out[i, h] = Σ over entries e = (j → i) of weights[e, h] · x[j, h]. The weights default to the operator's."""
+    if weights is None or weights.ndim == 1:
+        return (operator if weights is None else operator.with_values(weights)) @ x
+    check_rows("x", x, operator.shape[1], "senders")
+    if x.ndim != 3 or weights.shape != (operator.pattern.size, x.shape[1]):
+        raise InputError(
+            f"With heads, weights must be ({operator.pattern.size} entries, heads) and x (senders, heads, width); "
+            f"got {weights.shape} and {x.shape}."
+        )
+    dtype = sum_dtype(x)
+    return ops.neighbor_sum(operator.pattern, weights.astype(dtype), x.astype(dtype)).astype(float_dtype(x))
+
+
+@jax.jit
+def edge_dot(operator: Operator, at_receivers: jax.Array, at_senders: jax.Array) -> jax.Array:
+    """out[e, h] = at_receivers[i, h] · at_senders[j, h] for each entry e = (j → i)."""
+    dots = ops.edge_dot(operator.pattern, *_node_pair(operator, at_receivers, at_senders, axes=3))
+    return (dots if at_senders.ndim == 3 else dots[:, 0]).astype(float_dtype(at_senders))
+
+
+def _node_pair(operator: Operator, at_receivers: jax.Array, at_senders: jax.Array, axes: int) -> list[jax.Array]:
+    """Both arrays, checked, with a head axis and in the type to sum in."""
+    check_rows("at_receivers", at_receivers, operator.shape[0], "receivers")
+    check_rows("at_senders", at_senders, operator.shape[1], "senders")
+    if at_receivers.shape[1:] != at_senders.shape[1:] or at_senders.ndim not in (axes - 1, axes):
+        raise InputError(
+            f"Both node arrays need {axes - 1} axes, or {axes} with heads, and rows of one shape; "
+            f"got {at_receivers.shape} and {at_senders.shape}."
+        )
+    dtype = jnp.promote_types(sum_dtype(at_receivers), sum_dtype(at_senders))
+    return [(x if x.ndim == axes else x[:, None]).astype(dtype) for x in (at_receivers, at_senders)]

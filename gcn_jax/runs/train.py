@@ -1,0 +1,61 @@
+"""Training from settings."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from gcn_jax.datasets import Dataset, load
+from gcn_jax.errors import InputError
+from gcn_jax.runs.plan import make_plan
+from gcn_jax.runs.progress import progress_bar
+from gcn_jax.runs.result import Result
+from gcn_jax.runs.settings import Settings
+from gcn_jax.training.driver import Run, run_jobs
+
+
+def train(
+    data: Dataset | str | Path, settings: Settings | None = None, *, progress: bool | None = None, **changes: Any
+) -> Result:
+    """Trains a model once for each seed, and scores it.
+
+    Args:
+        data: A `Dataset`, or a name or path for `datasets.load`.
+        settings: By default `Settings()`.
+        progress: Whether to show a bar; by default only in a terminal.
+        **changes: Any fields of `Settings`. `model` may also be your own Linen module, called as
+            `model(operator, x, train=...)`, or its class, which is given `classes` and the settings that it has
+            fields for. `optimizer` may also be an optax optimiser, or a function from the learning rate to one.
+
+    >>> train("karate", epochs=50).test.mean > 0.9
+    True
+    """
+    plan = make_plan(as_dataset(data), settings or Settings(), changes)
+    label = f"{plan.settings.model} on {plan.data.name}"
+    runs: list[Run] = []
+    best = None
+    with progress_bar(label, plan.settings.seeds, progress) as advance:
+        for run in run_jobs(plan.program(), plan.task(), plan.jobs(), advance):
+            runs.append(run)
+            if not run.diverged and (best is None or run.validation > best.validation):
+                best, run = run, best
+            if run is not None:
+                run.variables = run.outputs = None
+    result = Result(plan.data.name, plan.settings, runs, plan.model)
+    if result.diverged:
+        warnings.warn(
+            f"The loss went non-finite in {len(result.diverged)} of {len(runs)} runs of {label} (seeds "
+            f"{result.diverged}), which have no scores. Lower the learning rate or scale the features.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return result
+
+
+def as_dataset(data: Dataset | str | Path) -> Dataset:
+    if isinstance(data, str | Path):
+        return load(data)
+    if not isinstance(data, Dataset):
+        raise InputError(
+            f"Expected a Dataset, a name or a path, not {type(data).__name__}; use Dataset(graph, labels)."
+        )
+    return data

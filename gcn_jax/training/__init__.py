@@ -1,0 +1,1 @@
+"""One compiled training loop for every model and task."""

@@ -1,0 +1,158 @@
+"""The compiled part of training: start a run, advance it by a chunk of epochs, and score it."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import linen
+
+from gcn_jax.errors import InputError
+from gcn_jax.training.objectives import METRICS, cross_entropy
+from gcn_jax.training.stopping import Records, Stopping
+from gcn_jax.training.task import Batch, Task
+
+CHUNK = 256
+CURVES = ("train_loss", "validation_loss", "validation_metric")
+RUNNING, STOPPED, DIVERGED = range(3)
+
+
+class Numbers(NamedTuple):
+    """The settings that are traced, so that runs which differ only in them share a compilation."""
+
+    learning_rate: float
+    weight_decay: float
+    early_stopping: bool
+    model: dict[str, float]
+
+
+class State(NamedTuple):
+    key: jax.Array
+    variables: Any
+    optimizer: Any
+    best: Any
+    best_epoch: jax.Array
+    records: Records
+    epoch: jax.Array
+    status: jax.Array
+
+
+@dataclass(frozen=True)
+class Program:
+    """The settings that shape the compiled code."""
+
+    model: linen.Module
+    optimizer: Callable[[Any], optax.GradientTransformation]
+    stopping: Stopping
+    decay_layers: str
+
+    def __hash__(self) -> int:
+        return hash((type(self.model), self.stopping))  # A user's module may have fields that do not hash.
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def start(program: Program, task: Task, numbers: Numbers, seed: jax.Array) -> State:
+    init_key, key = jax.random.split(jax.random.key(seed))
+    batch = task.train
+    variables = program.model.clone(**numbers.model).init(init_key, batch.operators, batch.x, train=False)
+    best = variables if program.stopping.restores_best else None
+    optimizer = program.optimizer(numbers.learning_rate).init(variables["params"])
+    return State(
+        key, variables, optimizer, best, jnp.int32(0), program.stopping.start(), jnp.int32(0), jnp.int32(RUNNING)
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=3)
+def advance(program: Program, task: Task, numbers: Numbers, state: State, until: jax.Array) -> tuple[State, jax.Array]:
+    """Trains until epoch `until`, at most `CHUNK` on, or until the run ends. Also returns those epochs' `CURVES`."""
+    first = state.epoch
+
+    def body(carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        state, point = _epoch(program, task, numbers, carry[0])
+        return state, jax.lax.dynamic_update_index_in_dim(carry[1], point, carry[0].epoch - first, 0)
+
+    curves = jnp.zeros((CHUNK, len(CURVES)), jnp.float32)
+    return jax.lax.while_loop(
+        lambda carry: (carry[0].epoch < until) & (carry[0].status == RUNNING), body, (state, curves)
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def score(program: Program, task: Task, numbers: Numbers, state: State) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
+    """The weights that the run keeps, their output on the whole data, and its metric on each scored part."""
+    variables = state.variables if state.best is None else state.best
+    outputs = _outputs(program.model.clone(**numbers.model), variables, task.whole)[0]
+    metric = METRICS[task.metric]
+    return (
+        variables,
+        outputs,
+        {name: metric(outputs[rows], task.whole.targets[rows]) for name, rows in task.scored.items()},
+    )
+
+
+def _epoch(program: Program, task: Task, numbers: Numbers, state: State) -> tuple[State, jax.Array]:
+    model = program.model.clone(**numbers.model)
+
+    def penalty(params: Any) -> jax.Array:
+        return numbers.weight_decay / 2 * sum(jnp.vdot(w, w) for w in _decayed(params, program.decay_layers))
+
+    def objective(params: Any) -> tuple[jax.Array, Any]:
+        key = jax.random.fold_in(state.key, state.epoch)
+        outputs, statistics = _outputs(model, {**state.variables, "params": params}, task.train, key)
+        loss = cross_entropy(outputs, task.train.targets)
+        return loss + penalty(params), (loss, statistics)
+
+    params = state.variables["params"]
+    gradients, (train_loss, statistics) = jax.grad(objective, has_aux=True)(params)
+    updates, optimizer = program.optimizer(numbers.learning_rate).update(gradients, state.optimizer, params)
+    params = optax.apply_updates(params, updates)
+    variables = {**state.variables, **statistics, "params": params}
+
+    if task.validation is None:
+        loss = metric = jnp.float32(jnp.nan)
+        records, keep, stop, finite = state.records, jnp.bool_(True), jnp.bool_(False), jnp.isfinite(train_loss)
+    else:
+        outputs = _outputs(model, variables, task.validation)[0]
+        loss, metric = (
+            f(outputs, task.validation.targets).astype(jnp.float32) for f in (cross_entropy, METRICS[task.metric])
+        )
+        records, keep, stop = program.stopping.update(
+            state.records, state.epoch, loss, penalty(params).astype(jnp.float32), metric
+        )
+        finite = jnp.isfinite(train_loss) & jnp.isfinite(loss)
+    best = None if state.best is None else jax.tree.map(functools.partial(jnp.where, keep), variables, state.best)
+    status = jnp.where(finite, jnp.where(stop & numbers.early_stopping, STOPPED, RUNNING), DIVERGED).astype(jnp.int32)
+    epoch = state.epoch + 1
+    state = State(
+        state.key, variables, optimizer, best, jnp.where(keep, epoch, state.best_epoch), records, epoch, status
+    )
+    return state, jnp.stack([train_loss.astype(jnp.float32), loss, metric])
+
+
+def _outputs(model: linen.Module, variables: Any, batch: Batch, key: jax.Array | None = None) -> tuple[jax.Array, Any]:
+    """The batch's outputs and new batch statistics; with a key, in training mode."""
+    train = key is not None
+    outputs, statistics = model.apply(
+        variables,
+        batch.operators,
+        batch.x,
+        train=train,
+        rngs={"dropout": key} if train else {},
+        mutable=["batch_stats"],
+    )
+    return outputs if batch.rows is None else outputs[batch.rows], statistics
+
+
+def _decayed(params: Any, layers: str) -> list[jax.Array]:
+    """The arrays under L2. A layer's number is the one that ends its name, as in `layer_0` or `GCNConv_0`."""
+    if layers == "all":
+        return jax.tree.leaves(params)
+    numbers = layers.replace("first", "0").split(",")
+    by_number = [[params[name] for name in params if re.search(rf"_{number.strip()}$", name)] for number in numbers]
+    if not all(by_number):
+        raise InputError(f"decay_layers is {layers!r}, but the model's layers are {', '.join(params)}.")
+    return jax.tree.leaves(by_number)
