@@ -13,6 +13,7 @@ from gcn_jax.operators.blocks import receptive_blocks
 from gcn_jax.operators.features import sparse_features
 from gcn_jax.operators.messages import edge_dot, neighbor_sum
 from gcn_jax.operators.operator import Operator
+from gcn_jax.runs import plots
 from gcn_jax.runs.result import Result
 from gcn_jax.runs.settings import Settings
 from gcn_jax.runs.train import train
@@ -41,6 +42,7 @@ __all__ = [
     "nn",
     "normalized_adjacency",
     "pad",
+    "plots",
     "receptive_blocks",
     "sparse_features",
     "to_undirected",

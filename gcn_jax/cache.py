@@ -19,6 +19,6 @@ def cache_compilations() -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:
         return
-    if not jax.config.jax_compilation_cache_dir and os.access(folder, os.W_OK):
+    if not jax.config.values["jax_compilation_cache_dir"] and os.access(folder, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

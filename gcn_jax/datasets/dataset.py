@@ -66,7 +66,8 @@ class Dataset:
         return replace(self, splits=splits)
 
     def __repr__(self) -> str:
-        return f"Dataset({self.name!r}, nodes={self.num_nodes}, edges={len(self.graph.senders)}, classes={self.num_classes})"
+        edges = len(self.graph.senders)
+        return f"Dataset({self.name!r}, nodes={self.num_nodes}, edges={edges}, classes={self.num_classes})"
 
 
 def random_split(

@@ -68,8 +68,8 @@ def _splits(arrays: Any) -> tuple[Split, ...]:
         names = [part + suffix for part in ("train", "val", "test")]
         if any(name in arrays for name in names):
             masks = [_required(arrays, name).astype(bool) for name in names]
-            masks = np.broadcast_arrays(*(np.atleast_2d(mask if suffix == "_masks" else mask.T) for mask in masks))
-            return tuple(Split(*parts) for parts in zip(*masks, strict=True))
+            stacks = np.broadcast_arrays(*(np.atleast_2d(mask if suffix == "_masks" else mask.T) for mask in masks))
+            return tuple(Split(*parts) for parts in zip(*stacks, strict=True))
     return ()
 
 

@@ -32,4 +32,5 @@ def _cheaper_to_propagate_first(operator: Operator, features: int, out: int) -> 
     (receivers, senders), entries = operator.shape, operator.pattern.size
     dense_per_sparse = 8  # Multiply-adds of a dense product in the time of one of a sparse product.
     first = entries * features * dense_per_sparse + receivers * features * out
-    return first <= entries * out * dense_per_sparse + senders * features * out
+    # A near tie goes the other way, which keeps one array fewer for the backward pass.
+    return first < 0.95 * (entries * out * dense_per_sparse + senders * features * out)

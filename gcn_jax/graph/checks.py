@@ -24,7 +24,8 @@ def count_nodes(graph: GraphsTuple, num_nodes: int | None = None) -> int:
     """The number of nodes as a Python integer, which inside `jit` only a shape can give."""
     if not isinstance(graph, GraphsTuple):
         raise InputError(f"Expected a jraph.GraphsTuple, not {type(graph).__name__}; make one with from_edges.")
-    counts = {"the node features have": np.shape(leaf)[0] for leaf in jax.tree.leaves(graph.nodes)[:1]}
+    features = jax.tree.leaves(graph.nodes)
+    counts = {"the node features have": np.shape(features[0])[0]} if features else {}
     if is_concrete(graph.n_node):
         counts["n_node adds up to"] = int(np.sum(np.asarray(graph.n_node)))
     if num_nodes is not None:

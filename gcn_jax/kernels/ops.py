@@ -1,24 +1,13 @@
 """The primitives and their derivatives. Each derivative is made of primitives, so any order works."""
 
-from typing import Any
-
 import jax
 
 from gcn_jax.kernels import portable
 from gcn_jax.kernels.primitive import SparseOp
 from gcn_jax.kernels.rows import Pattern
 
-
-def _per_receiver(pattern: Pattern, *operands: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct((pattern.shape[0], *operands[-1].shape[1:]), operands[-1].dtype)
-
-
-def _per_entry(pattern: Pattern, *operands: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct((pattern.size, operands[-1].shape[1]), operands[-1].dtype)
-
-
-neighbor_sum = SparseOp(portable.neighbor_sum, _per_receiver, folds_into_width=1)
-_edge_dot = SparseOp(portable.edge_dot, _per_entry)
+neighbor_sum = SparseOp(portable.neighbor_sum, "eh,shw->rhw", folds_into_width=1)
+_edge_dot = SparseOp(portable.edge_dot, "rhw,shw->eh")
 
 
 def edge_dot(pattern: Pattern, at_receivers: jax.Array, at_senders: jax.Array) -> jax.Array:

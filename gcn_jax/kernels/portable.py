@@ -3,8 +3,11 @@
 Node arrays are (nodes, heads, width) and entry arrays (entries, heads).
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gcn_jax.kernels.rows import Rows
 
@@ -21,6 +24,19 @@ def sort(keys: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     """The stable order of keys in [0, count], and where each key starts in it."""
     ordered, order = jax.lax.sort_key_val(keys, jnp.arange(keys.size, dtype=jnp.int32), is_stable=True)
     return order, jnp.searchsorted(ordered, jnp.arange(count + 1, dtype=jnp.int32)).astype(jnp.int32)
+
+
+def mix(bits: Any, words: Any) -> Any:
+    """Hashes 32-bit integers under a key of two words. Written with operators alone, for both JAX and the kernel.
+
+    The key enters both rounds; entering once would make one mask a rearranged copy of another.
+    """
+    for word in words:
+        bits = bits ^ word
+        bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)  # MurmurHash3's finaliser.
+        bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+        bits = bits ^ (bits >> 16)
+    return bits
 
 
 def _take(x: jax.Array, indices: jax.Array) -> jax.Array:

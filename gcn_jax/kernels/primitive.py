@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from gcn_jax.errors import InputError
 from gcn_jax.kernels.rows import Implementation, Pattern
 
 Rule = Callable[..., Any]
@@ -61,12 +62,19 @@ class SparseOp:
 
     Args:
         portable: Its definition, over the pattern's rows. The CPU kernel is the one of the same name in `cpu.loops`.
-        shape: Gives the result's `ShapeDtypeStruct` from the pattern and the operands.
+        signature: The axes of the operands and of the result, such as "eh,shw->rhw": entries, senders or receivers,
+            then heads and width. The last operand gives the floating type, unless there is a `dtype`.
+        dtype: The result's type.
         folds_into_width: An operand, if any, whose columns are independent and come out as the result's columns.
     """
 
-    def __init__(self, portable: Rule, shape: Rule, folds_into_width: int | None = None) -> None:
+    def __init__(
+        self, portable: Rule, signature: str, *, dtype: Any = None, folds_into_width: int | None = None
+    ) -> None:
         self._folds_into_width = folds_into_width
+
+        def shape(pattern: Pattern, *operands: Any) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct(_result_shape(signature, pattern, operands), dtype or operands[-1].dtype)
 
         def on_cpu(pattern: Pattern, *operands: Any, **options: Any) -> Any:
             from gcn_jax.kernels.cpu import loops
@@ -141,6 +149,22 @@ class SparseOp:
             operands[position] = jax.lax.collapse(array, into, into + 2)
         (out,) = self._primitive.bind(*args[:count], *operands, **params)
         return [out.reshape(*out.shape[:into], size, inner, *out.shape[into + 1 :])], [into]
+
+
+def _result_shape(signature: str, pattern: Pattern, operands: Sequence[Any]) -> tuple[int, ...]:
+    """Checks every length on the way, which the CPU kernels rely on."""
+    inputs, output = signature.split("->")
+    rows = pattern.by_receiver
+    sizes = {"e": pattern.size, "r": pattern.shape[0], "s": pattern.shape[1], "1": 1}
+    fits = (
+        rows.offsets.ndim == 1 and rows.count >= 0 and all(index.dtype == jnp.int32 for index in jax.tree.leaves(rows))
+    )
+    fits &= all(index.shape == (pattern.size,) for index in jax.tree.leaves(rows)[1:])
+    for axes, operand in zip(inputs.split(","), operands, strict=True):
+        fits &= operand.shape == tuple(map(sizes.setdefault, axes, operand.shape)) and operand.ndim == len(axes)
+    if not fits:
+        raise InputError(f"Arrays of shapes {[a.shape for a in operands]} do not fit {inputs}, where {sizes}.")
+    return tuple(sizes[axis] for axis in output)
 
 
 def _unflatten(layout: Any, args: Sequence[Any]) -> tuple[Pattern, Sequence[Any]]:

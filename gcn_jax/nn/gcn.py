@@ -8,6 +8,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.functional.gcn import gcn_conv
 from gcn_jax.nn.inputs import feature_count, glorot, operator_of, optional_bias
+from gcn_jax.nn.linear import Linear
 from gcn_jax.nn.stack import Stack
 from gcn_jax.operators.adjacency import Normalization, normalized_adjacency
 from gcn_jax.operators.edge_list import SelfLoops
@@ -36,6 +37,8 @@ class GCN(Stack):
     normalization: Normalization = "symmetric"
     self_loops: SelfLoops = "fill"
 
+    propagates_first = True
+
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:
         return normalized_adjacency(graph, normalization=self.normalization, self_loops=self.self_loops)
@@ -45,4 +48,6 @@ class GCN(Stack):
         return self.layers
 
     def convolve(self, operator: Any, x: Any, features: int, *, name: str, last: bool, train: bool) -> jax.Array:
+        if operator is None:
+            return Linear(features, self.bias, name=name)(x)
         return GCNConv(features, self.bias, name=name)(operator, x)

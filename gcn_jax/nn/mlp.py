@@ -6,10 +6,9 @@ import jax
 from flax import linen
 from jraph import GraphsTuple
 
-from gcn_jax.functional.linear import add_bias, project
 from gcn_jax.graph.build import from_edges
 from gcn_jax.graph.checks import count_nodes
-from gcn_jax.nn.inputs import glorot, optional_bias
+from gcn_jax.nn.linear import Linear
 from gcn_jax.nn.stack import Stack
 from gcn_jax.operators.adjacency import adjacency
 from gcn_jax.operators.operator import Operator
@@ -28,16 +27,3 @@ class MLP(Stack):
 
     def convolve(self, operator: Any, x: Any, features: int, *, name: str, last: bool, train: bool) -> jax.Array:
         return Linear(features, self.bias, name=name)(x)[: operator.shape[0]]
-
-
-class Linear(linen.Module):
-    """X W + b, for dense or sparse features."""
-
-    features: int
-    use_bias: bool = True
-
-    @linen.compact
-    def __call__(self, x: Any) -> jax.Array:
-        x = x[:, None] if len(x.shape) == 1 else x
-        weight = self.param("kernel", glorot, (x.shape[-1], self.features))
-        return add_bias(project(x, weight), optional_bias(self, self.features))

@@ -1,7 +1,7 @@
 """The shape that most node models share: dropout, convolution, activation, and again."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 from flax import linen
@@ -34,6 +34,10 @@ class Stack(linen.Module):
     input_dropout: Array | None = None
     bias: bool = True
 
+    activation: ClassVar[str] = "relu"
+    propagates_first: ClassVar[bool] = False
+    """Whether the first layer also takes None for its operator, with Â X, computed once, for its features."""
+
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:
         """What the layers are applied to."""
@@ -47,23 +51,20 @@ class Stack(linen.Module):
     def convolve(self, operator: Any, x: Any, features: int, *, name: str, last: bool, train: bool) -> jax.Array:
         raise NotImplementedError
 
-    def activate(self, x: jax.Array) -> jax.Array:
-        return jax.nn.relu(x)
-
     @linen.compact
     def __call__(self, operators: Any, x: Any, *, train: bool = False, node_mask: Array | None = None) -> jax.Array:
         """Logits, from a GraphsTuple, one operator, or a list with one for each layer."""
         operators = self._one_for_each_layer(operators, x)
-        x = as_features(x, operators[0].shape[1])
+        x = x if operators[0] is None else as_features(x, operators[0].shape[1])
         for index, operator in enumerate(operators):
             rate = self.dropout if index or self.input_dropout is None else self.input_dropout
-            x = Dropout(rate)(x, train=train, ids=getattr(operator, "node_ids", None))
+            relu = index > 0 and self.activation == "relu"
+            x = getattr(jax.nn, self.activation)(x) if index and not relu else x
+            x = Dropout(rate)(x, train=train, ids=getattr(operator, "node_ids", None), relu=relu)
             last = index == self.layers - 1
             x = self.convolve(
                 operator, x, self.classes if last else self.hidden, name=f"layer_{index}", last=last, train=train
             )
-            x = x if last else self.activate(x)
-            self.sow("intermediates", "hidden", x)
         return x
 
     @linen.nowrap

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gcn_jax.errors import InputError
+from gcn_jax.runs import plots
 from gcn_jax.runs.result import Result
 
 FORMAT = 1
@@ -24,8 +25,6 @@ def check_folder(folder: Path, overwrite: bool) -> None:
 
 
 def save_result(result: Result, folder: Path) -> None:
-    from gcn_jax.runs import plots
-
     with atomically(folder / "result.json") as path:
         path.write_text(json.dumps({"format": FORMAT, **result.to_json()}, indent=1) + "\n", encoding="utf-8")
     with atomically(folder / "curves.png") as path:

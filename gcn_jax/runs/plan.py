@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import optax
+import scipy.sparse
 from flax import linen
 
 from gcn_jax.datasets import Dataset
@@ -31,23 +32,30 @@ class Plan:
     settings: Settings
     model: linen.Module
     optimizer: Callable[[Any], optax.GradientTransformation]
-    traced: tuple[str, ...]
-    """The model's fields that the loop passes in as numbers."""
+    features: Any
+
+    @property
+    def traced(self) -> list[str]:
+        """The model's fields that the loop passes in as numbers. Dropping none of dense features is left out."""
+        skipped = self.settings.input_dropout == 0 and not scipy.sparse.issparse(self.features)
+        return [
+            name
+            for name in TRACED_FIELDS
+            if name in self.settings.given() and not (name == "input_dropout" and skipped)
+        ]
 
     def program(self) -> Program:
         given = self.settings.given()
-        model = self.model.clone(**dict.fromkeys(self.traced))
+        model = self.model.clone(**dict[str, Any].fromkeys(self.traced, 0.0))
         return Program(model, self.optimizer, Stopping(given["stopping"], given["patience"]), given["decay_layers"])
 
     def task(self) -> Task:
-        graph, given = self.data.graph, self.settings.given()
-        nodes = np.zeros((self.data.num_nodes, 0)) if graph.nodes is None else graph.nodes
-        features = fastest_form(nodes, given["normalize_features"])
-        operator = getattr(self.model, "operator", normalized_adjacency)(graph)
+        given, hops = self.settings.given(), getattr(self.model, "hops", None)
+        operator = getattr(self.model, "operator", normalized_adjacency)(self.data.graph)
         parts = self.data.splits[given["split"]]._asdict()
-        return node_task(
-            operator, features, self.data.labels, parts, given["metric"], getattr(self.model, "hops", None)
-        )
+        fixed_input = "input_dropout" in given and "input_dropout" not in self.traced
+        propagate_once = bool(hops) and fixed_input and getattr(self.model, "propagates_first", False)
+        return node_task(operator, self.features, self.data.labels, parts, given["metric"], hops, propagate_once)
 
     def jobs(self) -> list[Job]:
         given = self.settings.given()
@@ -62,7 +70,7 @@ def make_plan(data: Dataset, settings: Settings, changes: dict[str, Any]) -> Pla
     asked = settings.updated(**changes | {name: _name_of(thing) for name, thing in own.items()})
     if "model" not in own:
         check_choice("model", asked.model, MODELS)
-    model = own.get("model") or MODELS[asked.model]
+    model: Any = own.get("model") or MODELS[asked.model]
     is_class = isinstance(model, type)
     if not issubclass(model if is_class else type(model), linen.Module):
         raise InputError(f"model must be a name, a Linen module or its class, not {model!r}.")
@@ -79,7 +87,9 @@ def make_plan(data: Dataset, settings: Settings, changes: dict[str, Any]) -> Pla
         for name in MODEL_SETTINGS
         if fields.get(name, dataclasses.MISSING) is not dataclasses.MISSING
     }
-    values = defaults | {"metric": data.metric} | recipe(asked.model, data.name) | asked.given() | dict.fromkeys(unused)
+    values: dict[str, Any] = (
+        defaults | {"metric": data.metric} | recipe(asked.model, data.name) | asked.given() | dict.fromkeys(unused)
+    )
     if "input_dropout" in fields and values["input_dropout"] is None:
         values["input_dropout"] = values["dropout"]
     full = Settings(**values)
@@ -92,8 +102,14 @@ def make_plan(data: Dataset, settings: Settings, changes: dict[str, Any]) -> Pla
             if name in full.given() and name in MODEL_SETTINGS
         }
         model = model(classes=data.num_classes, **arguments)
-    traced = tuple(name for name in TRACED_FIELDS if values.get(name))
-    return Plan(data, full, model, _optimizer(own.get("optimizer") or full.optimizer), traced)
+    nodes = np.zeros((data.num_nodes, 0)) if data.graph.nodes is None else data.graph.nodes
+    return Plan(
+        data,
+        full,
+        model,
+        _optimizer(own.get("optimizer") or full.optimizer),
+        fastest_form(nodes, values["normalize_features"]),
+    )
 
 
 def _name_of(thing: Any) -> str:

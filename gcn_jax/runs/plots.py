@@ -3,24 +3,26 @@
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
+from gcn_jax.errors import printable
 from gcn_jax.runs.result import Result
 
+__all__ = ["learning_curves", "new_figure"]
 MOST_CURVES = 20
 
 
 def new_figure(
     rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (4.2, 3.2), **options: Any
-) -> tuple[Figure, Any]:
+) -> tuple[Any, Any]:
     """A figure that needs no display, and its axes; `size` is that of one panel, in inches."""
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(columns * size[0], rows * size[1]), layout="constrained", dpi=110)
     return figure, figure.subplots(rows, columns, **options)
 
 
 def plain(text: object) -> str:
     """Users' text, which matplotlib would otherwise read as mathematics between dollar signs."""
-    return str(text).replace("$", r"\$")
+    return printable(text).replace("$", r"\$")
 
 
 def learning_curves(result: Result, path: str | Path) -> None:

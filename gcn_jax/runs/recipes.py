@@ -30,7 +30,7 @@ KIPF = {
     "bias": False,
     "epochs": 200,
     "decay_layers": "first",
-    "stopping": "window",
+    "stopping": "plateau",
     "patience": 10,
 }
 # A model's changes to KIPF on the citation graphs. A tuple has one value for each of them.

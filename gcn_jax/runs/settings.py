@@ -49,10 +49,10 @@ class Settings:
         learning_rate: The optimiser's step size.
         weight_decay: λ in the loss term λ/2 ‖W‖².
         decay_layers: The layers under that term: all, first, or numbers such as 0,2.
-        stopping: window stops when the validation loss, with its L2 term, passes its mean over the last
-            `patience` epochs, and keeps the last weights. The others stop after `patience` epochs without a
-            record and restore the best weights. loss and metric watch one figure. both and either wait while
-            either figure improves; both keeps the weights when both do, and either those of least loss.
+        stopping: plateau stops after `patience` epochs without a new low of the validation loss, and window when
+            that loss, with its L2 term, passes its mean over as many epochs; both keep the last weights. The rest
+            wait like plateau and restore the best weights. loss and metric watch that one figure. both and either
+            wait while either figure improves; both keeps the weights when both do, either those of least loss.
         patience: See `stopping`.
         early_stopping: Without it every epoch runs; rules that restore the best weights still do.
     """
@@ -77,7 +77,7 @@ class Settings:
     learning_rate: float | None = None
     weight_decay: float | None = None
     decay_layers: str | None = None
-    stopping: Literal["window", "loss", "metric", "both", "either"] | None = None
+    stopping: Literal["plateau", "window", "loss", "metric", "both", "either"] | None = None
     patience: int | None = None
     early_stopping: bool = True
 
@@ -122,7 +122,9 @@ def _checked(name: str, value: Any) -> Any:
     accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
     if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
         raise InputError(f"{name} is {value!r}; it must be of type {kind.__name__}.")
-    if name in _RANGES and not (low := _RANGES[name][0]) <= value < (high := _RANGES[name][1]):
+    value = kind(value)
+    low, high = _RANGES.get(name, (None, None))
+    if name in _RANGES and not low <= value < high:
         limit = "finite" if high == math.inf else f"below {high}"
         raise InputError(f"{name} is {value!r}; it must be at least {low} and {limit}.")
-    return kind(value)
+    return value

@@ -15,7 +15,7 @@ from gcn_jax.training import loop
 from gcn_jax.training.task import Task
 
 CHUNK_SECONDS = 0.5  # How often the host looks up, to show progress and notice Ctrl-C.
-CHUNK_EPOCHS = 4  # A chunk faults its scratch memory in afresh, which a few epochs must repay.
+CHUNK_EPOCHS = 10  # A chunk faults its scratch memory in afresh, which a few epochs must repay.
 SIDE_BY_SIDE_BYTES = 2**28  # A run with more scratch memory than this keeps every core busy by itself.
 
 
@@ -104,8 +104,8 @@ def run_jobs(
 
 
 def _fraction(value: Any) -> float:
-    """0.815 and not 0.81499999761."""
-    return float(str(np.float32(value)))
+    """0.816, without float32's trailing noise."""
+    return round(float(value), 6)
 
 
 def _cores() -> int:

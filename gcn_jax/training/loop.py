@@ -27,7 +27,7 @@ class Numbers(NamedTuple):
     learning_rate: float
     weight_decay: float
     early_stopping: bool
-    model: dict[str, float]
+    model: dict[str, Any]
 
 
 class State(NamedTuple):
@@ -97,7 +97,7 @@ def score(program: Program, task: Task, numbers: Numbers, state: State) -> tuple
 def _epoch(program: Program, task: Task, numbers: Numbers, state: State) -> tuple[State, jax.Array]:
     model = program.model.clone(**numbers.model)
 
-    def penalty(params: Any) -> jax.Array:
+    def penalty(params: Any) -> Any:
         return numbers.weight_decay / 2 * sum(jnp.vdot(w, w) for w in _decayed(params, program.decay_layers))
 
     def objective(params: Any) -> tuple[jax.Array, Any]:
@@ -141,7 +141,7 @@ def _outputs(model: linen.Module, variables: Any, batch: Batch, key: jax.Array |
         batch.operators,
         batch.x,
         train=train,
-        rngs={"dropout": key} if train else {},
+        rngs={} if key is None else {"dropout": key},
         mutable=["batch_stats"],
     )
     return outputs if batch.rows is None else outputs[batch.rows], statistics

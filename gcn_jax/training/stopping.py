@@ -23,10 +23,10 @@ class Stopping:
 
     @property
     def restores_best(self) -> bool:
-        return self.rule != "window"
+        return self.rule not in ("plateau", "window")
 
     def start(self) -> Records:
-        window = jnp.zeros(0 if self.restores_best else self.patience, jnp.float32)
+        window = jnp.zeros(self.patience if self.rule == "window" else 0, jnp.float32)
         return Records(jnp.float32(jnp.inf), jnp.float32(-jnp.inf), jnp.int32(0), window)
 
     def update(
@@ -38,6 +38,7 @@ class Stopping:
             return records._replace(window=jnp.append(records.window[1:], loss + penalty)), jnp.bool_(True), stop
         as_low, as_high = loss <= records.loss, metric >= records.metric
         progress, keep = {
+            "plateau": (loss < records.loss, jnp.bool_(True)),
             "loss": (loss < records.loss,) * 2,
             "metric": (metric > records.metric,) * 2,
             "both": (as_low | as_high, as_low & as_high),

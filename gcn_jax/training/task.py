@@ -36,26 +36,39 @@ class Task:
 
 
 def node_task(
-    operator: Any, features: Any, labels: np.ndarray, parts: dict[str, np.ndarray], metric: str, hops: int | None
+    operator: Any,
+    features: Any,
+    labels: np.ndarray,
+    parts: dict[str, np.ndarray],
+    metric: str,
+    hops: int | None,
+    propagate_once: bool,
 ) -> Task:
-    """Full-batch node classification. With `hops`, each batch holds only the receptive field of its nodes."""
-    sparse = scipy.sparse.issparse(features)
-    implementation = getattr(operator, "implementation", "auto")
+    """Full-batch node classification.
+
+    With `hops`, each batch holds only the receptive field of its nodes. With `propagate_once` too, the first hop is
+    taken here, and the first layer gets None for its operator.
+    """
+    if not scipy.sparse.issparse(features):
+        features = operator @ features if propagate_once else to_device(features)
+    taken: list[Any] = [None] * propagate_once
 
     def rows_of(node_ids: np.ndarray | None) -> Any:
-        if sparse:
-            return sparse_features(features, node_ids=node_ids, implementation=implementation)
-        return to_device(
-            (features if node_ids is None else features[node_ids]).astype(float_dtype(features), copy=False)
-        )
+        if scipy.sparse.issparse(features):
+            return sparse_features(
+                features, node_ids=node_ids, implementation=getattr(operator, "implementation", "auto")
+            )
+        return features if node_ids is None else to_device(np.asarray(features)[node_ids])
 
-    whole = Batch(operator, rows_of(None), to_device(labels))
+    whole = Batch(taken + [operator] * (hops - len(taken)) if hops else operator, rows_of(None), to_device(labels))
 
     def batch(nodes: np.ndarray) -> Batch:
         if not hops:
             return whole._replace(targets=to_device(labels[nodes]), rows=to_device(nodes))
-        blocks = receptive_blocks(operator, nodes, hops)
-        return Batch(blocks, rows_of(np.asarray(blocks[0].node_ids)), to_device(labels[nodes]))
+        blocks = receptive_blocks(operator, nodes, hops - len(taken))
+        return Batch(
+            taken + blocks, rows_of(np.asarray(blocks[0].node_ids) if blocks else nodes), to_device(labels[nodes])
+        )
 
     validation = batch(parts["validation"]) if len(parts["validation"]) else None
     scored = {name: to_device(parts[name]) for name in ("validation", "test") if len(parts[name])}

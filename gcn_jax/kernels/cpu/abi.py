@@ -6,12 +6,13 @@ XLA only appends fields within a major version, so each structure stops at the l
 import re
 from ctypes import Structure, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
+from typing import Any
 
 import jax
 
 MAJOR_VERSION, MINOR_VERSION = 0, 1
 METADATA_EXTENSION = 1
-_HEADER = [("struct_size", c_size_t), ("extension_start", c_void_p)]
+_HEADER: list[Any] = [("struct_size", c_size_t), ("extension_start", c_void_p)]
 
 
 def check_version() -> None:

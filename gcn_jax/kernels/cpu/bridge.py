@@ -46,7 +46,13 @@ class Variant:
 
 
 def call(
-    kernel: Callable[..., None], inputs: Sequence[Any], outputs: Sequence[Any], *, threaded: bool, **options: Any
+    kernel: Callable[..., None],
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    *,
+    threaded: bool,
+    aliases: dict[int, int] | None = None,
+    **options: Any,
 ) -> Sequence[jax.Array]:
     """Runs `kernel(code, chunk, chunks, *inputs, *outputs, **options)` for every chunk, as an XLA operation."""
     input_rows, output_rows = (tuple((a.dtype.name, a.shape[1:]) for a in arrays) for arrays in (inputs, outputs))
@@ -54,7 +60,7 @@ def call(
     with _lock:
         if variant not in _engines:
             _engines[variant] = _register(variant)
-    return jax.ffi.ffi_call(variant.name, list(outputs))(*inputs)
+    return jax.ffi.ffi_call(variant.name, list(outputs), input_output_aliases=aliases)(*inputs)
 
 
 @functools.cache

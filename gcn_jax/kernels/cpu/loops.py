@@ -5,6 +5,7 @@ One thread owns each row and adds its entries in order, so results do not depend
 
 from gcn_jax.kernels.cpu.vectors import Buffer, Code, Value, Variable
 from gcn_jax.kernels.cpu.walk import Tile, Walk, over_rows
+from gcn_jax.kernels.portable import mix
 
 
 @over_rows
@@ -47,3 +48,27 @@ def counting_sort(code: Code, chunk: Value, chunks: Value, keys: Buffer, order: 
         slot = keys.index(position) + 1
         order.store(starts.index(slot), 0, position.as_int32())
         starts.store(slot, 0, starts.load(slot) + 1)
+
+
+def dropout(
+    code: Code,
+    chunk: Value,
+    chunks: Value,
+    x: Buffer,
+    ids: Buffer,
+    words: Buffer,
+    scale: Buffer,
+    out: Buffer,
+    relu: bool,
+) -> None:
+    (width,) = x.row_shape
+    first, second, threshold = (words.load(code.index(position)) for position in range(3))
+    factor = scale.load(code.index(0))
+    for row in code.range(x.length * chunk / chunks, x.length * (chunk + 1) / chunks):
+        for start, lanes in code.pieces(width, 64):
+            elements = (ids.load(row) * width + code.index(start).as_int32()).repeat(lanes).plus_lane()
+            dropped = mix(elements, (first.repeat(lanes), second.repeat(lanes))) < threshold.repeat(lanes)
+            values = x.load(row, start, lanes)
+            zeros = values.like(0.0)
+            values = zeros.where(values < 0.0, values) if relu else values
+            out.store(row, start, zeros.where(dropped, values * factor.repeat(lanes)))

@@ -6,7 +6,7 @@ Running a kernel's Python function once emits its code: `for` over `code.range` 
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 
 BYTE, INT32, INDEX, POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
-ELEMENTS = {"int32": INT32, "float32": ir.FloatType(), "float64": ir.DoubleType()}
+ELEMENTS = {"int32": INT32, "uint32": INT32, "float32": ir.FloatType(), "float64": ir.DoubleType()}
 CACHE_LINE = 64
 
 
@@ -27,8 +27,8 @@ def _arithmetic(on_integers: str, on_floats: str) -> Callable[["Value", Any], "V
     def emit(self: "Value", other: Any) -> "Value":
         builder, operands = self.code.builder, (self.raw, self.like(other).raw)
         if self.is_integer:
-            return replace(self, raw=getattr(builder, on_integers)(*operands))
-        return replace(self, raw=getattr(builder, on_floats)(*operands, flags=["contract"]))
+            return self._derive(getattr(builder, on_integers)(*operands))
+        return self._derive(getattr(builder, on_floats)(*operands, flags=["contract"]))
 
     return emit
 
@@ -38,7 +38,7 @@ def _comparison(symbol: str) -> Callable[["Value", Any], "Value"]:
         builder = self.code.builder
         # Unsigned, so that a single comparison catches an index that is negative or too large.
         compare = builder.icmp_unsigned if self.is_integer else builder.fcmp_ordered
-        return replace(self, raw=compare(symbol, self.raw, self.like(other).raw))
+        return self._derive(compare(symbol, self.raw, self.like(other).raw))
 
     return emit
 
@@ -56,6 +56,8 @@ class Value:
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
     __truediv__ = _arithmetic("udiv", "fdiv")
     __or__ = _arithmetic("or_", "")
+    __xor__ = _arithmetic("xor", "")
+    __rshift__ = _arithmetic("lshr", "")
     __lt__ = _comparison("<")
     __gt__ = _comparison(">")
     equals = _comparison("==")
@@ -64,11 +66,14 @@ class Value:
     def is_integer(self) -> bool:
         return isinstance(getattr(self.raw.type, "element", self.raw.type), ir.IntType)
 
+    def _derive(self, raw: Any) -> "Value":
+        return replace(self, raw=raw)
+
     def like(self, other: Any) -> "Value":
-        return other if isinstance(other, Value) else replace(self, raw=self.raw.type(other))
+        return other if isinstance(other, Value) else self._derive(self.raw.type(np.asarray(other).item()))
 
     def where(self, condition: "Value", otherwise: Any) -> "Value":
-        return replace(self, raw=self.code.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
+        return self._derive(self.code.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 
     def minimum(self, other: Any) -> "Value":
         return self.where(self < other, other)
@@ -77,7 +82,7 @@ class Value:
         return self.where(self > other, other)
 
     def is_nan(self) -> "Value":
-        return replace(self, raw=self.code.builder.fcmp_unordered("uno", self.raw, self.raw))
+        return self._derive(self.code.builder.fcmp_unordered("uno", self.raw, self.raw))
 
     def take(self, lanes: Sequence[int]) -> "Value":
         vector = _vector(INT32, len(lanes))
@@ -87,6 +92,9 @@ class Value:
     def repeat(self, times: int) -> "Value":
         """[a, b] becomes [a, a, b, b]."""
         return self.take([lane // times for lane in range(self.lanes * times)])
+
+    def plus_lane(self) -> "Value":
+        return self + self._derive(self.raw.type(list(range(self.raw.type.count))))
 
     def sum_groups(self, size: int) -> "Value":
         """Adds up each run of `size` lanes."""
@@ -107,7 +115,7 @@ class Value:
         """e to the power of values that are at most 0."""
         builder, vector = self.code.builder, self.raw.type
         if vector.element != ELEMENTS["float32"]:
-            return replace(self, raw=self.code.call(f"llvm.exp.v{vector.count}f64", vector, self).raw)
+            return self._derive(self.code.call(f"llvm.exp.v{vector.count}f64", vector, self).raw)
         # LLVM would call the C library lane by lane. Instead, e^x = 2^n e^r with |r| <= ln(2) / 2.
         rounder = 1.5 * 2**23 + 127  # Adding it leaves n plus the exponent's bias in the low bits.
         shifted = self * math.log2(math.e) + rounder
@@ -117,8 +125,15 @@ class Value:
         for degree in range(6, -1, -1):
             series = series * rest + 1 / math.factorial(degree)
         bits = builder.bitcast(shifted.raw, _vector(INT32, self.lanes))
-        power = replace(self, raw=builder.bitcast(builder.shl(bits, bits.type(23)), vector))
+        power = self._derive(builder.bitcast(builder.shl(bits, bits.type(23)), vector))
         return self.like(0.0).where(self < -87.0, series * power)
+
+
+class SafeIndex(Value):
+    """An index that is in range wherever it is used, so that loads and stores need not check it."""
+
+    def _derive(self, raw: Any) -> Value:
+        return Value(self.code, raw)
 
 
 class Variable:
@@ -155,8 +170,10 @@ class Buffer:
     def load(self, row: Value, start: Value | int = 0, lanes: int = 1) -> Value:
         """Part of a row. A row out of range reads as NaN, or as -1 in integers."""
         builder = self.code.builder
-        poison = self.full(lanes, -1 if self.dtype.kind == "i" else math.nan).raw
-        address = builder.select((row < self.length).raw, self._address(row, start), self.code.constant(poison))
+        poison = self.full(lanes, math.nan if self.dtype.kind == "f" else -1).raw
+        address = self._address(row, start)
+        if not isinstance(row, SafeIndex):
+            address = builder.select((row < self.length).raw, address, self.code.constant(poison))
         if lanes == poison.type.count:
             return Value(self.code, builder.load(address, typ=poison.type, align=self.dtype.itemsize), lanes)
         name, alignment, mask = self._partial("load", lanes)
@@ -168,7 +185,7 @@ class Buffer:
 
     def store(self, row: Value, start: Value | int, value: Value) -> None:
         """Writes part of a row; a row out of range is left out."""
-        with self.code.when(row < self.length):
+        with nullcontext() if isinstance(row, SafeIndex) else self.code.when(row < self.length):
             if value.lanes == value.raw.type.count:
                 self.code.builder.store(value.raw, self._address(row, start), align=self.dtype.itemsize)
             else:

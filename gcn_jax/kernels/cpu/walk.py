@@ -9,12 +9,12 @@ from typing import Any
 import jax
 
 from gcn_jax.kernels.cpu import bridge
-from gcn_jax.kernels.cpu.vectors import Buffer, Code, Value
+from gcn_jax.kernels.cpu.vectors import Buffer, Code, SafeIndex, Value
 from gcn_jax.kernels.rows import Rows
 
 THREADED_BYTES = 2**22  # Less traffic than this is over before a second thread wakes.
-PREFETCHED_BYTES = 2**20  # A smaller operand stays in the cache by itself.
-PREFETCH_DISTANCE = 16
+PREFETCHED_BYTES = 2**23  # A smaller operand stays in the cache by itself.
+PREFETCH_DISTANCE = 12
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Walk:
     prefetch: bool
 
     def rows(self) -> Iterator[Value]:
-        return self._share(self.code.index(0), self.offsets.length - 1)
+        return map(_safe, self._share(self.code.index(0), self.offsets.length - 1))
 
     def tiles(self, buffer: Buffer, live: int = 1) -> Iterator[Tile]:
         """Tiles of the buffer's rows, small enough for `live` of them to stay in registers."""
@@ -64,10 +64,10 @@ class Walk:
         self, row: Value, tile: Tile, *, by_column: Sequence[Buffer] = (), by_entry: Sequence[Buffer] = ()
     ) -> Iterator[tuple[Value, Value]]:
         """(entry, column) pairs of a row. The buffers named are fetched ahead, as the loop will read them."""
-        stop = self.offsets.index(row + 1).minimum(self.columns.length)
-        for position in self.code.range(self.offsets.index(row), stop):
+        stop = self.offsets.index(_safe(row + 1)).minimum(self.columns.length)
+        for position in map(_safe, self.code.range(self.offsets.index(row), stop)):
             if self.prefetch:
-                ahead = position + PREFETCH_DISTANCE
+                ahead = _safe((position + PREFETCH_DISTANCE).minimum(self.columns.length - 1))
                 for buffer in by_column:
                     buffer.prefetch(self.columns.index(ahead), tile.start, tile.lanes)
                 if self.stored_at is not None:
@@ -86,6 +86,11 @@ class Walk:
     def _share(self, start: Value, stop: Value) -> Iterator[Value]:
         count = stop - start
         return self.code.range(start + count * self.chunk / self.chunks, start + count * (self.chunk + 1) / self.chunks)
+
+
+def _safe(index: Value) -> Value:
+    """For rows and positions. `SparseOp` has checked the arrays' lengths; only their contents are untrusted."""
+    return SafeIndex(index.code, index.raw)
 
 
 def over_rows(kernel: Callable[..., None]) -> Callable[..., Sequence[jax.Array]]:

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= .venv-peers
+BIN = $(VENV)/bin
+
+.PHONY: run test lint parity bench reproduce clean
+
+run: $(VENV)/installed  ## Train on built-in data beside a graph-blind baseline, and draw a picture
+	RESULTS=out $(BIN)/python -m experiments.quickstart
+
+test: $(VENV)/installed
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed $(PEERS)/installed  ## All suites, or some: make bench SUITES="gcn products"
+	$(BIN)/python -m experiments.benchmarks.run --peer-python $(PEERS)/bin/python $(if $(SUITES),--suites $(SUITES))
+
+reproduce: $(VENV)/installed  ## Rewrite the tables and pictures in experiments/results
+	for name in $(EXPERIMENTS); do $(BIN)/python -m experiments.$$name || exit; done
+EXPERIMENTS ?= kipf_table2 karate
+
+clean:
+	rm -rf $(VENV) $(PEERS) out
+
+$(VENV)/installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -r requirements.txt
+	touch $@
+
+$(PEERS)/installed: experiments/benchmarks/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install -q -r $<
+	touch $@

@@ -1,0 +1,28 @@
+"""How both sides of the benchmark are timed. Needs only the standard library."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def median_seconds(work: Callable[[], Any], budget: float = 0.5) -> float:
+    """The median of at least three calls, after one to warm up."""
+    work()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < budget:
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
+def serve(functions: dict[str, Any]) -> None:
+    """Calls the function that the command line names, and prints its result and the process's peak memory."""
+    result = functions[sys.argv[1]](**json.loads(sys.argv[2]))
+    # getrusage would count the parent's memory from before the fork.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    print(json.dumps({**result, "gigabytes": int(status["VmHWM"].split()[0]) * 1024 / 1e9}))

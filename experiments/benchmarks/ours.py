@@ -1,0 +1,71 @@
+"""Our side of the benchmark. Runs as `ours.py FUNCTION JSON`, and prints one JSON object."""
+
+import statistics
+import time
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+import gcn_jax as gj
+from experiments.benchmarks.measuring import median_seconds, serve
+
+
+class UnprunedGCN(gj.nn.GCN):
+    """Computes every row in every layer, as the peers do."""
+
+    hops = None
+
+
+def load(path: str) -> gj.Dataset:
+    arrays = np.load(path)
+    graph = gj.from_edges(arrays["senders"], arrays["receivers"], nodes=arrays["x"])
+    return gj.Dataset(graph, arrays["labels"], gj.Split(arrays["train"], arrays["validation"]))
+
+
+def product(data: str, widths: list[int]) -> dict[str, Any]:
+    """Seconds for `a_hat @ x`, called eagerly, at each width."""
+    arrays = np.load(data)
+    size = int(arrays["num_nodes"])
+    a_hat = gj.normalized_adjacency(gj.from_edges(arrays["senders"], arrays["receivers"], num_nodes=size))
+    inputs = (jax.random.uniform(jax.random.key(0), (size, width)) for width in widths)
+    return {str(x.shape[1]): median_seconds(lambda x=x: (a_hat @ x).block_until_ready(), budget=0.15) for x in inputs}
+
+
+def epoch(data: str, spec: dict[str, Any], repeats: int, pruned: bool = True) -> dict[str, Any]:
+    """Seconds an epoch within whole calls of `gj.train`, and what the first call spends on building and compiling."""
+    dataset, settings = load(data), spec | {"early_stopping": False} | ({} if pruned else {"model": UnprunedGCN})
+    began = time.perf_counter()
+    runs = [gj.train(dataset, **settings).best]
+    setup = time.perf_counter() - began - runs[0].seconds
+    runs += [gj.train(dataset, **settings).best for _ in range(repeats - 1)]
+    return {"seconds": statistics.median(run.seconds / run.epochs for run in runs), "setup": setup}
+
+
+def own_step(data: str, spec: dict[str, Any]) -> dict[str, Any]:
+    """Seconds for a user's own jitted training step, given a prebuilt operator or the GraphsTuple itself."""
+    dataset = load(data)
+    graph, labels = jax.device_put((dataset.graph, dataset.labels))
+    model = gj.nn.GCN(dataset.num_classes, spec["hidden"], spec["layers"], spec["dropout"], spec["input_dropout"])
+    key, optimizer, a_hat = jax.random.key(0), optax.adam(0.01), gj.normalized_adjacency(dataset.graph)
+    params = jax.jit(model.init)(key, a_hat, graph.nodes)
+
+    @jax.jit
+    def step(params: Any, state: Any, graph: Any, x: jax.Array) -> Any:
+        def loss(params: Any) -> jax.Array:
+            logits = model.apply(params, graph, x, train=True, rngs={"dropout": key})
+            return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+        updates, state = optimizer.update(jax.grad(loss)(params), state)
+        return optax.apply_updates(params, updates), state
+
+    state = optimizer.init(params)
+    return {
+        name: median_seconds(lambda given=given: jax.block_until_ready(step(params, state, given, graph.nodes)))
+        for name, given in (("operator", a_hat), ("graph", graph))
+    }
+
+
+if __name__ == "__main__":
+    serve(globals())

@@ -1,0 +1,250 @@
+"""The peers' side of the benchmark: stock PyTorch Geometric and DGL layers at their best settings.
+
+Runs in the peers' environment as `peers.py FUNCTION JSON`, and prints one JSON object.
+"""
+
+import itertools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch.nn import functional
+
+from experiments.benchmarks.measuring import median_seconds, serve
+
+warnings.simplefilter("ignore")
+
+
+def load(path: str) -> tuple[scipy.sparse.csr_array, Any]:
+    arrays = np.load(path)
+    size = int(arrays["num_nodes"])
+    edges = arrays["receivers"], arrays["senders"]
+    return scipy.sparse.csr_array((np.ones(len(edges[0]), np.float32), edges), shape=(size, size)), arrays
+
+
+def with_loops(matrix: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    return matrix.maximum(scipy.sparse.eye_array(matrix.shape[0], dtype=np.float32)).tocsr()
+
+
+def normalized(matrix: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    into, out_of = (scipy.sparse.diags_array(matrix.sum(axis) ** -0.5) for axis in (1, 0))
+    return (into @ matrix @ out_of).tocsr().sorted_indices()
+
+
+def as_torch(matrix: scipy.sparse.csr_array, index_type: type = np.int32) -> torch.Tensor:
+    return torch.sparse_csr_tensor(
+        matrix.indptr.astype(index_type), matrix.indices.astype(index_type), matrix.data, matrix.shape
+    )
+
+
+def as_dgl(matrix: scipy.sparse.csr_array) -> Any:
+    import dgl
+
+    entries = matrix.tocoo()
+    graph = dgl.graph((entries.col, entries.row), num_nodes=matrix.shape[0], idtype=torch.int32)
+    graph.create_formats_()
+    return graph
+
+
+def product(data: str, widths: list[int]) -> dict[str, Any]:
+    """Seconds for Â·X at each width, by every route that the peers have."""
+    import dgl
+
+    matrix = normalized(with_loops(load(data)[0]))
+    graph, weights, csr = as_dgl(matrix), torch.from_numpy(matrix.data)[:, None], as_torch(matrix)
+    scale = graph.in_degrees()[:, None] ** -0.5
+    routes = {
+        "DGL, unweighted": lambda x: dgl.ops.copy_u_sum(graph, x * scale).mul_(scale),
+        "DGL": lambda x: dgl.ops.u_mul_e_sum(graph, x, weights),
+        "PyG": lambda x: torch.sparse.mm(csr, x),
+        "PyG, reduce": lambda x: torch.sparse.mm(csr, x, "sum"),
+    }
+    fastest = {}
+    for width in widths:
+        x, times = torch.rand(matrix.shape[0], width), []
+        for (name, route), threads in itertools.product(routes.items(), (1, 2)):
+            torch.set_num_threads(threads)
+            times.append((median_seconds(lambda route=route, x=x: route(x), budget=0.15), name))
+        fastest[str(width)] = min(times)
+    return fastest
+
+
+def pyg_layers(
+    model: str, matrix: scipy.sparse.csr_array, shapes: list[tuple[int, int, int]], spec: dict[str, Any]
+) -> tuple[list[Any], tuple[Any, ...]]:
+    """The layers, and what each takes after the features."""
+    from torch_geometric import nn
+
+    def edge_index(matrix: scipy.sparse.csr_array) -> torch.Tensor:
+        return torch.from_numpy(np.stack(matrix.tocoo().coords[::-1])).long()
+
+    if model == "gcn":
+        layers = [nn.GCNConv(a, b, normalize=False, bias=spec["bias"]) for a, b, _ in shapes]
+        return layers, (as_torch(normalized(with_loops(matrix))),)
+    if model == "cheb":
+        return [nn.ChebConv(a, b, spec["order"] + 1, bias=spec["bias"]) for a, b, _ in shapes], (edge_index(matrix),)
+    if model == "sage":
+        return [nn.SAGEConv(a, b) for a, b, _ in shapes], (as_torch(matrix),)
+    looped = edge_index(with_loops(matrix))
+    if model == "monet":
+        return [nn.GMMConv(a, b, 2, spec["kernels"], aggr="add", root_weight=False) for a, b, _ in shapes], (looped,)
+    layer = nn.GATConv if model == "gat" else nn.GATv2Conv
+    return [layer(a, b, heads, dropout=spec["attention_dropout"], add_self_loops=False) for a, b, heads in shapes], (
+        looped,
+    )
+
+
+def dgl_layers(
+    model: str, matrix: scipy.sparse.csr_array, shapes: list[tuple[int, int, int]], spec: dict[str, Any]
+) -> tuple[list[Any], tuple[Any, ...]]:
+    """The layers, and the graph that each takes before the features."""
+    from dgl import nn
+
+    unchecked = {"allow_zero_in_degree": True}
+    if model == "cheb":
+        return [nn.ChebConv(a, b, spec["order"] + 1, None, spec["bias"]) for a, b, _ in shapes], (as_dgl(matrix), [2.0])
+    if model == "sage":
+        return [nn.SAGEConv(a, b, "mean") for a, b, _ in shapes], (as_dgl(matrix),)
+    matrix = with_loops(matrix)
+    if model == "gcn":  # Scaling rows is quicker than edge weights, as it takes DGL's libxsmm kernel.
+        return [nn.GraphConv(a, b, bias=spec["bias"], **unchecked) for a, b, _ in shapes], (as_dgl(matrix),)
+    if model == "monet":
+        return [nn.GMMConv(a, b, 2, spec["kernels"], **unchecked) for a, b, _ in shapes], (as_dgl(matrix),)
+    layer = nn.GATConv if model == "gat" else nn.GATv2Conv
+    return [layer(a, b, heads, attn_drop=spec["attention_dropout"], **unchecked) for a, b, heads in shapes], (
+        as_dgl(matrix),
+    )
+
+
+class CachedFeatures:
+    """Sparse features as a DGL graph from features to nodes, which keeps its transpose for the backward pass."""
+
+    def __init__(self, x: torch.Tensor) -> None:
+        import dgl
+
+        nodes, features = x.nonzero().int().T
+        sizes = {"node": x.shape[0], "feature": x.shape[1]}
+        self.graph = dgl.heterograph({("feature", "of", "node"): (features.contiguous(), nodes.contiguous())}, sizes)
+        self.graph.create_formats_()
+        self.values, self.shape, self.ops = x[nodes, features][:, None], x.shape, dgl.ops
+
+
+class Model(torch.nn.Module):
+    def __init__(
+        self, library: str, matrix: scipy.sparse.csr_array, features: int, classes: int, spec: dict[str, Any]
+    ) -> None:
+        super().__init__()
+        heads, hidden = spec.get("heads", 1), spec["hidden"]
+        inputs = [features] + [hidden * heads] * (spec["layers"] - 1)
+        shapes = [(width, hidden, heads) for width in inputs[:-1]] + [(inputs[-1], classes, 1)]
+        layers, self.graph = (pyg_layers if library == "PyG" else dgl_layers)(spec["model"], matrix, shapes, spec)
+        self.layers, self.library, self.spec = torch.nn.ModuleList(layers), library, spec
+        if spec["model"] == "monet":
+            looped = with_loops(matrix)
+            self.degrees = torch.from_numpy(looped.sum(1)[np.stack(looped.tocoo().coords, axis=1)] ** -0.5)
+            self.coordinates = torch.nn.ModuleList(torch.nn.Linear(2, 2) for _ in layers)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        for index, layer in enumerate(self.layers):
+            if index:
+                x = functional.elu(x) if "heads" in self.spec else functional.relu(x)
+            rate = self.spec["dropout" if index else "input_dropout"]
+            if isinstance(x, CachedFeatures):
+                x = self.first_gcn_layer(x, rate)
+                continue
+            x = self.dropout(x, rate)
+            extra = (self.coordinates[index](self.degrees).tanh(),) if self.spec["model"] == "monet" else ()
+            first, *rest = self.graph
+            x = (layer(x, first, *rest, *extra) if self.library == "PyG" else layer(first, x, *rest, *extra)).flatten(1)
+        return x
+
+    def first_gcn_layer(self, x: CachedFeatures, rate: float) -> torch.Tensor:
+        if self.spec["model"] != "gcn" or self.spec["bias"]:
+            raise NotImplementedError
+        layer, (graph,), values = self.layers[0], self.graph, self.dropout(x.values, rate)
+        if self.library == "PyG":
+            return layer.propagate(graph, x=x.ops.u_mul_e_sum(x.graph, layer.lin.weight.T, values), edge_weight=None)
+        scale = graph.in_degrees()[:, None] ** -0.5
+        return x.ops.copy_u_sum(graph, x.ops.u_mul_e_sum(x.graph, layer.weight, values) * scale) * scale
+
+    def dropout(self, x: torch.Tensor, rate: float) -> torch.Tensor:
+        if not (self.training and rate):
+            return x
+        if x.layout == torch.sparse_csr:
+            return torch.sparse_csr_tensor(
+                x.crow_indices(), x.col_indices(), functional.dropout(x.values(), rate), x.shape
+            )
+        if x.layout == torch.sparse_coo:
+            return torch.sparse_coo_tensor(
+                x.indices(), functional.dropout(x.values(), rate), x.shape, is_coalesced=True
+            )
+        return functional.dropout(x, rate)
+
+
+def prepare(data: str, library: str, layout: str, spec: dict[str, Any]) -> Callable[[], Callable[[], float]]:
+    """Returns a function that starts a run, which returns a function that trains and validates for an epoch."""
+    matrix, arrays = load(data)
+    x, labels = torch.from_numpy(arrays["x"]), torch.from_numpy(arrays["labels"]).long()
+    train, validation = (torch.from_numpy(arrays[part]).long() for part in ("train", "validation"))
+    if spec["normalize_features"]:
+        x = functional.normalize(x, p=1)
+    x = {"dense": lambda: x, "csr": x.to_sparse_csr, "coo": x.to_sparse, "cached": lambda: CachedFeatures(x)}[layout]()
+    model = Model(library, matrix, x.shape[1], int(labels.max()) + 1, spec)
+
+    def start() -> Callable[[], float]:
+        for layer in model.layers:
+            getattr(layer, "reset_parameters", lambda: None)()
+        first = list(model.layers[0].parameters())
+        rest = [weights for weights in model.parameters() if all(weights is not other for other in first)]
+        decay = spec["weight_decay"]
+        groups = [
+            {"params": first, "weight_decay": decay},
+            {"params": rest, "weight_decay": decay * (spec["decay_layers"] == "all")},
+        ]
+        optimizer = torch.optim.Adam(groups, spec["learning_rate"], fused=True)
+
+        def epoch() -> float:
+            model.train()
+            optimizer.zero_grad()
+            functional.cross_entropy(model(x)[train], labels[train]).backward()
+            optimizer.step()
+            model.eval()
+            with torch.no_grad():
+                logits = model(x)[validation]
+                functional.cross_entropy(logits, labels[validation]).item()
+                return (logits.argmax(1) == labels[validation]).float().mean().item()
+
+        return epoch
+
+    return start
+
+
+def epoch(data: str, library: str, layouts: list[str], threads: list[int], spec: dict[str, Any]) -> dict[str, Any]:
+    """Seconds an epoch with the quickest feature layout and thread count that the layer supports."""
+    times = []
+    for layout, count in itertools.product(layouts, threads):
+        torch.set_num_threads(count)
+        try:
+            times.append((median_seconds(prepare(data, library, layout, spec)(), budget=0.7), layout, count))
+        except (RuntimeError, NotImplementedError):
+            if layout == "dense":
+                raise
+    return dict(zip(("seconds", "layout", "threads"), min(times), strict=True))
+
+
+def runs(data: str, library: str, layout: str, threads: int, seeds: int, spec: dict[str, Any]) -> dict[str, Any]:
+    """Whole runs, for timing from outside."""
+    torch.set_num_threads(threads)
+    start, scores = prepare(data, library, layout, spec), []
+    for seed in range(seeds):
+        torch.manual_seed(seed)
+        step = start()
+        scores.append([step() for _ in range(spec["epochs"])][-1])
+    return {"validation": float(np.mean(scores))}
+
+
+if __name__ == "__main__":
+    serve(globals())

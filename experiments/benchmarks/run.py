@@ -1,0 +1,167 @@
+"""Measures gcn_jax against the fastest peer, one process at a time, and writes a table for each suite."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from experiments.benchmarks import workloads
+from experiments.benchmarks.measuring import median_seconds
+from experiments.reporting import write_table
+
+CORES = len(os.sched_getaffinity(0))
+WIDTHS = [7, 16, 40, 64, 100, 256]
+Row = dict[str, str]
+
+
+@dataclass
+class Bench:
+    peer_python: Path
+    folder: Path
+
+    def ours(self, function: str, graph: str, **arguments: Any) -> dict[str, Any]:
+        return self._call([sys.executable, "-m", "experiments.benchmarks.ours"], {}, function, graph, arguments)
+
+    def peer(self, function: str, graph: str, **arguments: Any) -> dict[str, Any]:
+        best = {"THP_MEM_ALLOC_ENABLE": "1", "DGLBACKEND": "pytorch"}
+        return self._call([self.peer_python, "-m", "experiments.benchmarks.peers"], best, function, graph, arguments)
+
+    def _call(
+        self, command: list[Any], variables: dict[str, str], function: str, graph: str, arguments: dict[str, Any]
+    ) -> dict[str, Any]:
+        command = [*command, function, json.dumps({"data": workloads.export(graph, self.folder), **arguments})]
+        return json.loads(subprocess.check_output(command, env=os.environ | variables).splitlines()[-1])
+
+    def peer_epochs(self, model: str, graph: str) -> dict[str, dict[str, Any]]:
+        small = graph != "large"
+        choices = {"layouts": ["dense"] + ["csr", "coo"] * small, "threads": [1] * small + [CORES]}
+        spec = workloads.spec(model, graph)
+        return {library: self.peer("epoch", graph, library=library, spec=spec, **choices) for library in ("PyG", "DGL")}
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def epochs(bench: Bench, model: str, graphs: list[str]) -> Iterator[Row]:
+    for graph in graphs:
+        peers = bench.peer_epochs(model, graph)
+        fastest = min(peers.values(), key=lambda peer: peer["seconds"])
+        for pruned in (True, False) if model == "gcn" else (True,):
+            ours = bench.ours(
+                "epoch", graph, spec=workloads.spec(model, graph), repeats=1 if graph == "large" else 7, pruned=pruned
+            )
+            yield {
+                "Epoch": f"{model} on {graph}" + ", every row" * (not pruned),
+                "gcn_jax": duration(ours["seconds"]),
+                **{library: duration(peer["seconds"]) for library, peer in peers.items()},
+                "Ratio": f"{fastest['seconds'] / ours['seconds']:.1f}×",
+                "Peak GB, ours / fastest peer": f"{ours['gigabytes']:.2f} / {fastest['gigabytes']:.2f}"
+                * (graph == "large"),
+                "Building and compiling": duration(ours["setup"]),
+            }
+
+
+def products(bench: Bench) -> Iterator[Row]:
+    ratios = []
+    for graph in ("cora", "pubmed", "facebook", "dense", "large", "web-NotreDame"):
+        ours, peers = bench.ours("product", graph, widths=WIDTHS), bench.peer("product", graph, widths=WIDTHS)
+        row = {"Â·X, at width": graph}
+        for width in map(str, WIDTHS):
+            ratios.append(peers[width][0] / ours[width])
+            row[width] = f"{duration(ours[width])}, {ratios[-1]:.1f}×"
+        yield row
+    yield {"Â·X, at width": f"geometric mean {statistics.geometric_mean(ratios):.2f}×, least {min(ratios):.2f}×"}
+
+
+def processes(bench: Bench) -> Iterator[Row]:
+    """Whole processes on Cora. For many seeds the peer gets one process a core."""
+    spec, peers = workloads.spec("gcn", "cora"), bench.peer_epochs("gcn", "cora")
+    command = [
+        Path(sys.executable).with_name("gcn-jax"),
+        "train",
+        "--dataset",
+        "cora",
+        "--no-early-stopping",
+        "--seeds",
+    ]
+
+    def ours(seeds: int) -> float:
+        return median_seconds(lambda: subprocess.run([*command, str(seeds)], check=True, capture_output=True))
+
+    def peer(library: str, seeds: int, threads: int) -> None:
+        bench.peer(
+            "runs", "cora", library=library, layout=peers[library]["layout"], threads=threads, seeds=seeds, spec=spec
+        )
+
+    single = min((median_seconds(lambda name=name: peer(name, 1, peers[name]["threads"])), name) for name in peers)
+    library, began = min(peers, key=lambda name: peers[name]["seconds"]), time.perf_counter()
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(lambda core: peer(library, len(range(core, 100, CORES)), 1), range(CORES)))
+    for seeds, (seconds, name) in ((1, single), (100, (time.perf_counter() - began, library))):
+        mine = ours(seeds)
+        yield {
+            "GCN on Cora, whole process": f"{seeds} × 200 epochs",
+            "gcn_jax": duration(mine),
+            "Fastest peer": f"{duration(seconds)} ({name})",
+            "Ratio": f"{seconds / mine:.1f}×",
+        }
+
+
+def own_steps(bench: Bench) -> Iterator[Row]:
+    for hidden, layers in ((256, 3), (64, 2)):
+        times = bench.ours(
+            "own_step", "large", spec=workloads.spec("gcn", "large") | {"hidden": hidden, "layers": layers}
+        )
+        yield {
+            "Your own jitted step, large graph": f"GCN {layers} × {hidden}",
+            "Prebuilt operator": duration(times["operator"]),
+            "GraphsTuple": duration(times["graph"]),
+            "Cost": f"{times['graph'] / times['operator']:.2f}×",
+        }
+
+
+def scaling(bench: Bench) -> Iterator[Row]:
+    for scale in (0.5, 1, 2, 4.4):
+        graph = f"largex{scale}"
+        ours = bench.ours("epoch", graph, spec=workloads.spec("gcn", graph) | {"hidden": 64, "layers": 2}, repeats=1)
+        yield {
+            "GCN 2 × 64, directed edges": f"{2.3 * scale:.1f} million",
+            "Epoch": duration(ours["seconds"]),
+            "Building and compiling": duration(ours["setup"]),
+            "Peak GB": f"{ours['gigabytes']:.2f}",
+        }
+
+
+SUITES = {
+    "gcn": lambda bench: epochs(bench, "gcn", ["cora", "citeseer", "pubmed", "large"]),
+    "products": products,
+    "processes": processes,
+    "own_steps": own_steps,
+    "scaling": scaling,
+}
+
+
+def main(peer_python: Path, suites: tuple[str, ...] = tuple(SUITES)) -> None:
+    """Run on a quiet Linux machine. Each suite replaces its table in experiments/results."""
+    processor = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
+    with tempfile.TemporaryDirectory() as folder:
+        for suite in suites:
+            rows = list(SUITES[suite](Bench(peer_python, Path(folder))))
+            write_table(
+                f"speed_{suite}", rows, f"`make bench SUITES={suite}` on {CORES} cores of {processor.split(': ')[1]}."
+            )
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,66 @@
+"""The graphs and models that both sides are given."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jraph import GraphsTuple
+
+import gcn_jax as gj
+
+SNAP = {"facebook": "snap/facebook_combined.txt", "web-NotreDame": "snap/web-NotreDame.txt.gz"}
+
+SMALL = {
+    "hidden": 16,
+    "layers": 2,
+    "dropout": 0.5,
+    "input_dropout": 0.5,
+    "normalize_features": True,
+    "learning_rate": 0.01,
+    "weight_decay": 5e-4,
+    "decay_layers": "first",
+    "stopping": "plateau",
+    "epochs": 200,
+}
+LARGE = SMALL | {"input_dropout": 0.0, "normalize_features": False, "weight_decay": 0.0, "epochs": 12}
+# For each model, its settings on the citation graphs and on the large graph.
+MODELS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "gcn": (SMALL | {"bias": False}, LARGE | {"hidden": 256, "layers": 3, "bias": True}),
+}
+
+
+def spec(model: str, graph: str) -> dict[str, Any]:
+    return {"model": model} | MODELS[model][graph not in ("cora", "citeseer", "pubmed")]
+
+
+def arxiv_like(scale: float = 1.0) -> gj.Dataset:
+    """ogbn-arxiv's nodes, edges, features, classes and split sizes, with power-law degrees."""
+    data = gj.datasets.block_model(round(169_343 * scale), classes=40, degree=13.75, features=128, signal=3, skew=0.55)
+    return data.with_splits(gj.datasets.random_split(data.labels, train=0.537, validation=0.176))
+
+
+def snap(name: str) -> GraphsTuple:
+    path = Path(os.environ.get("GCN_JAX_DATA", ".")) / SNAP[name]
+    if not path.is_file():
+        raise SystemExit(
+            f"Get {path.name} from https://snap.stanford.edu/data/ and put it at $GCN_JAX_DATA/{SNAP[name]}."
+        )
+    return gj.to_undirected(gj.from_edges(*np.loadtxt(path, dtype=np.int32, unpack=True)))
+
+
+def export(name: str, folder: Path) -> str:
+    """Writes a graph as plain arrays, once, and returns the path."""
+    path = folder / f"{name}.npz"
+    if path.exists():
+        return str(path)
+    if name in SNAP:
+        graph, rest = snap(name), {}
+    else:
+        if name.startswith("large"):
+            data = arxiv_like(float(name.partition("x")[2] or 1))
+        else:
+            data = gj.datasets.block_model(20_000, degree=95) if name == "dense" else gj.datasets.load(name)
+        graph, rest = data.graph, {"x": data.graph.nodes, "labels": data.labels, **data.split._asdict()}
+    np.savez(path, senders=graph.senders, receivers=graph.receivers, num_nodes=graph.n_node[0], **rest)
+    return str(path)

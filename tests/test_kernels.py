@@ -1,0 +1,199 @@
+"""One suite for every primitive, in both implementations."""
+
+import dataclasses
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from graphs import close, matches_in_float64, normal, random_graph, value_and_gradients
+
+import gcn_jax as gj
+from gcn_jax.kernels.cpu import abi, bridge
+
+# Name: the function, its operands' axes, and its formula over one-hot (entries, nodes) matrices r and s.
+PRIMITIVES = {
+    "neighbor_sum": (
+        lambda operator, weights, x: gj.neighbor_sum(operator, x, weights),
+        ("eh", "shw"),
+        lambda r, s, weights, x: jnp.einsum("er,eh,es,shw->rhw", r, weights, s, x),
+    ),
+    "edge_dot": (gj.edge_dot, ("rhw", "shw"), lambda r, s, a, b: jnp.einsum("er,es,rhw,shw->eh", r, s, a, b)),
+}
+every_primitive = pytest.mark.parametrize("name", PRIMITIVES)
+
+
+def make_operator(kind, implementation):
+    if kind in ("rectangular", "transposed"):
+        rng = np.random.default_rng(0)
+        operator = gj.bipartite(rng.integers(0, 6, 20), rng.integers(1, 5, 20), (5, 7), implementation=implementation)
+        return operator.T if kind == "transposed" else operator
+    graph = random_graph(1, 9, 0 if kind == "empty" else 24)
+    build = functools.partial(gj.adjacency, self_loops="remove", implementation=implementation)
+    return build(graph) if kind == "empty" else jax.jit(build)(graph, edge_mask=np.arange(24) % 5 > 0)
+
+
+def case(name, operator, heads=2, width=3, seed=0):
+    """The primitive and its formula as functions of the operands, and some operands."""
+    function, axes, formula = PRIMITIVES[name]
+    sizes = {"e": len(operator.values), "r": operator.shape[0], "s": operator.shape[1], "h": heads, "w": width}
+    operands = [normal(*(sizes[axis] for axis in spec), seed=seed + place) for place, spec in enumerate(axes)]
+    ends = (
+        np.float32(np.asarray(ids)[:, None] == np.arange(size))
+        for ids, size in zip((operator.receivers, operator.senders), operator.shape, strict=True)
+    )
+    return functools.partial(function, operator), functools.partial(formula, *ends), operands
+
+
+@every_primitive
+@pytest.mark.parametrize("kind", ["rectangular", "transposed", "masked", "empty"])
+def test_value_and_gradients(name, kind, implementation):
+    function, formula, operands = case(name, make_operator(kind, implementation))
+    matches_in_float64(function, formula, *operands)
+
+
+@every_primitive
+@pytest.mark.parametrize(("heads", "width"), [(1, 1), (1, 7), (8, 8), (3, 100), (1, 256), (2, 600), (70, 5), (300, 1)])
+def test_every_way_of_tiling_a_row(name, heads, width):
+    function, formula, operands = case(name, make_operator("masked", "auto"), heads, width)
+    matches_in_float64(function, formula, *operands, tolerance=1e-3)
+
+
+@every_primitive
+def test_float64(name, implementation):
+    function, formula, operands = case(name, make_operator("rectangular", implementation))
+    with jax.enable_x64():
+        operands = [np.float64(operand) for operand in operands]
+        close(value_and_gradients(function, *operands), value_and_gradients(formula, *operands), 1e-11)
+
+
+@every_primitive
+def test_jvp_and_hessian_vector_product(name, implementation):
+    function, formula, operands = case(name, make_operator("masked", implementation))
+    tangents = [normal(*operand.shape, seed=7) for operand in operands]
+
+    def derivatives(function):
+        gradient = jax.grad(lambda operands: jnp.sum(jnp.sin(function(*operands))))
+        twice_reversed = jax.grad(lambda operands: sum(map(jnp.vdot, gradient(operands), tangents)))
+        return (
+            jax.jvp(function, operands, tangents),
+            jax.jvp(gradient, [operands], [tangents]),
+            twice_reversed(operands),
+        )
+
+    close(*(jax.jit(functools.partial(derivatives, f))() for f in (function, formula)), 1e-3)
+
+
+@every_primitive
+def test_vmap_over_any_operands(name, implementation):
+    function, formula, operands = case(name, make_operator("rectangular", implementation))
+    count = len(operands)
+    for axes in {(0,) * count, (1,) + (None,) * (count - 1), (None,) * (count - 1) + (2,)}:
+        batched = [
+            x if axis is None else np.stack([x, -x, 2 * x], axis) for x, axis in zip(operands, axes, strict=True)
+        ]
+        matches_in_float64(jax.vmap(function, axes), jax.vmap(formula, axes), *batched, tolerance=1e-3)
+
+
+@every_primitive
+def test_vmap_over_graphs(name, implementation):
+    graphs = [random_graph(seed) for seed in range(3)]
+    build = functools.partial(gj.adjacency, implementation=implementation)
+    operands = case(name, build(graphs[0]))[2]
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *graphs)
+    out = jax.vmap(lambda graph: PRIMITIVES[name][0](build(graph), *operands))(stacked)
+    close(out, np.stack([case(name, build(graph))[1](*operands) for graph in graphs]))
+
+
+@every_primitive
+def test_scan(name, implementation):
+    function, formula, operands = case(name, make_operator("masked", implementation))
+
+    def scanned(function):
+        def step(scale, _):
+            out = function(*operands[:-1], operands[-1] * scale)
+            return jnp.cos(out.mean()), out
+
+        return lambda scale: jax.lax.scan(step, scale, length=3)[1]
+
+    close(*(value_and_gradients(scanned(f), np.float32(1)) for f in (function, formula)), 1e-3)
+
+
+@every_primitive
+def test_threaded_kernels_called_from_many_threads_give_the_same_bits(name):
+    graph = gj.datasets.block_model(20_000, skew=0.7).graph
+    function, axes, _ = PRIMITIVES[name]
+    sizes = {"e": len(graph.senders), "r": 20_000, "s": 20_000, "h": 4, "w": 32}
+    operands = [normal(*(sizes[axis] for axis in spec), seed=place) for place, spec in enumerate(axes)]
+    tuned, portable = (
+        functools.partial(function, gj.adjacency(graph, implementation=implementation))
+        for implementation in ("auto", "portable")
+    )
+    close(value_and_gradients(tuned, *operands), value_and_gradients(portable, *operands), 5e-3)
+    with ThreadPoolExecutor(6) as pool:
+        assert len(set(pool.map(lambda _: hash(np.asarray(tuned(*operands)).tobytes()), range(12)))) == 1
+
+
+@every_primitive
+@pytest.mark.parametrize("garbage", [-1, 2**31 - 1, 11])
+def test_a_corrupt_operator_cannot_read_out_of_bounds(name, garbage):
+    operator = make_operator("rectangular", "auto")
+    operands = case(name, operator)[2]
+    leaves, layout = jax.tree.flatten(operator)
+    for place, leaf in enumerate(leaves):
+        corrupt = jax.tree.unflatten(layout, [*leaves[:place], leaf.at[1::2].set(garbage), *leaves[place + 1 :]])
+        jax.block_until_ready(value_and_gradients(functools.partial(PRIMITIVES[name][0], corrupt), *operands))
+    rows = dataclasses.replace(operator.pattern.by_receiver, columns=jnp.full(20, garbage, jnp.int32))
+    corrupt = dataclasses.replace(operator, pattern=dataclasses.replace(operator.pattern, by_receiver=rows))
+    assert "s" not in "".join(PRIMITIVES[name][1]) or np.isnan(PRIMITIVES[name][0](corrupt, *operands)).any()
+
+
+@every_primitive
+def test_wrong_lengths_are_refused(name):
+    function, _, operands = case(name, make_operator("rectangular", "auto"))
+    for place in range(len(operands)):
+        with pytest.raises(gj.InputError):
+            function(*operands[:place], operands[place][:-1], *operands[place + 1 :])
+
+
+@every_primitive
+def test_no_buffer_of_edges_times_width(name):
+    operator = gj.adjacency(random_graph(0, 500, 50_000))
+    sizes = {"e": 50_000, "r": 500, "s": 500, "h": 2, "w": 64}
+    shapes = [jax.ShapeDtypeStruct([sizes[axis] for axis in spec], np.float32) for spec in PRIMITIVES[name][1]]
+    gradient = jax.grad(lambda operands, operator: jnp.sum(PRIMITIVES[name][0](operator, *operands) ** 2))
+    assert (
+        jax.jit(gradient).lower(shapes, operator).compile().memory_analysis().temp_size_in_bytes < 50_000 * 64 * 4 / 2
+    )
+
+
+@every_primitive
+def test_only_the_cpu_gets_the_kernels(name):
+    function, formula, operands = case(name, make_operator("rectangular", "auto"))
+    traced = jax.jit(function).trace(*operands)
+    assert '@"gcn_jax.' in traced.lower().as_text()
+    assert all(
+        "custom_call" not in traced.lower(lowering_platforms=(platform,)).as_text() for platform in ("cuda", "tpu")
+    )
+    assert (
+        "custom_call" not in jax.jit(case(name, make_operator("rectangular", "portable"))[0]).lower(*operands).as_text()
+    )
+    exported = jax.export.deserialize(jax.export.export(jax.jit(function))(*operands).serialize())
+    close(exported.call(*operands), formula(*operands))
+
+
+def test_without_jit():
+    function, formula, operands = case("neighbor_sum", make_operator("rectangular", "auto"))
+    with jax.disable_jit():
+        close(function(*operands), formula(*operands))
+
+
+def test_where_the_kernels_cannot_load_the_portable_form_runs_with_one_warning(monkeypatch):
+    monkeypatch.setattr(abi, "MAJOR_VERSION", 99)
+    monkeypatch.setattr(bridge, "available", functools.cache(bridge.available.__wrapped__))
+    function, formula, operands = case("neighbor_sum", make_operator("rectangular", "auto"), 5, 11)
+    with pytest.warns(UserWarning, match="CPU kernels cannot load") as warned:
+        matches_in_float64(function, formula, *operands)
+    assert len(warned) == 1
