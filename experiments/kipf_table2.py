@@ -12,9 +12,8 @@ def main() -> None:
     rows = []
     for name, (public, random) in PAPER.items():
         data = gj.datasets.load(name)
-        splits = (
-            gj.datasets.random_split(data.labels, seed=seed, train=20, validation=500, test=1000) for seed in range(10)
-        )
+        sizes = {"train": 20, "validation": 500, "test": 1000}
+        splits = (gj.datasets.random_split(data.labels, seed=seed, **sizes) for seed in range(10))
         means = [100 * gj.train(data.with_splits(split), seeds=10).test.mean for split in splits]
         by_code = gj.train(data, seeds=100, stopping="window")
         rows.append(

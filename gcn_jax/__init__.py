@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gcn_jax.api import *  # noqa: F403
 
-_SUBPACKAGES = ("datasets", "functional", "nn")
+_SUBPACKAGES = ("datasets", "functional", "nn", "spectral")
 
 
 def __getattr__(name: str) -> Any:

@@ -19,6 +19,11 @@ def is_concrete(*trees: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def is_zero(number: Array) -> bool:
+    """Known to be 0 before the program runs."""
+    return is_concrete(number) and bool(np.asarray(number) == 0)
+
+
 def namespace(*trees: Any) -> Any:
     """NumPy if every array is concrete, else `jax.numpy`."""
     return np if is_concrete(*trees) else jnp

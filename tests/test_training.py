@@ -16,7 +16,7 @@ DATA = DATA.with_splits(gj.datasets.random_split(DATA.labels, train=3, validatio
 
 
 class Unpruned(gj.nn.GCN):
-    hops = None
+    one_hop = False
 
 
 @pytest.mark.parametrize("decay_layers", ["first", "1", "all"])

@@ -1,12 +1,15 @@
 """How both sides of the benchmark are timed. Needs only the standard library."""
 
 import json
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+CORES = len(os.sched_getaffinity(0))
 
 
 def median_seconds(work: Callable[[], Any], budget: float = 0.5) -> float:

@@ -15,7 +15,7 @@ from experiments.benchmarks.measuring import median_seconds, serve
 class UnprunedGCN(gj.nn.GCN):
     """Computes every row in every layer, as the peers do."""
 
-    hops = None
+    one_hop = False
 
 
 def load(path: str) -> gj.Dataset:

@@ -3,6 +3,7 @@
 Runs in the peers' environment as `peers.py FUNCTION JSON`, and prints one JSON object.
 """
 
+import functools
 import itertools
 import warnings
 from collections.abc import Callable
@@ -13,7 +14,7 @@ import scipy.sparse
 import torch
 from torch.nn import functional
 
-from experiments.benchmarks.measuring import median_seconds, serve
+from experiments.benchmarks.measuring import CORES, median_seconds, serve
 
 warnings.simplefilter("ignore")
 
@@ -56,18 +57,18 @@ def product(data: str, widths: list[int]) -> dict[str, Any]:
     matrix = normalized(with_loops(load(data)[0]))
     graph, weights, csr = as_dgl(matrix), torch.from_numpy(matrix.data)[:, None], as_torch(matrix)
     scale = graph.in_degrees()[:, None] ** -0.5
-    routes = {
-        "DGL, unweighted": lambda x: dgl.ops.copy_u_sum(graph, x * scale).mul_(scale),
-        "DGL": lambda x: dgl.ops.u_mul_e_sum(graph, x, weights),
-        "PyG": lambda x: torch.sparse.mm(csr, x),
-        "PyG, reduce": lambda x: torch.sparse.mm(csr, x, "sum"),
-    }
+    routes = [
+        lambda x: dgl.ops.copy_u_sum(graph, x * scale).mul_(scale),
+        lambda x: dgl.ops.u_mul_e_sum(graph, x, weights),
+        lambda x: torch.sparse.mm(csr, x),
+        lambda x: torch.sparse.mm(csr, x, "sum"),
+    ]
     fastest = {}
     for width in widths:
         x, times = torch.rand(matrix.shape[0], width), []
-        for (name, route), threads in itertools.product(routes.items(), (1, 2)):
+        for route, threads in itertools.product(routes, {1, CORES} if matrix.nnz < 10**6 else {CORES}):
             torch.set_num_threads(threads)
-            times.append((median_seconds(lambda route=route, x=x: route(x), budget=0.15), name))
+            times.append(median_seconds(functools.partial(route, x), budget=0.05))
         fastest[str(width)] = min(times)
     return fastest
 
@@ -228,7 +229,7 @@ def epoch(data: str, library: str, layouts: list[str], threads: list[int], spec:
     for layout, count in itertools.product(layouts, threads):
         torch.set_num_threads(count)
         try:
-            times.append((median_seconds(prepare(data, library, layout, spec)(), budget=0.7), layout, count))
+            times.append((median_seconds(prepare(data, library, layout, spec)(), budget=0.3), layout, count))
         except (RuntimeError, NotImplementedError):
             if layout == "dense":
                 raise

@@ -1,6 +1,7 @@
 """Measures gcn_jax against the fastest peer, one process at a time, and writes a table for each suite."""
 
 import json
+import operator
 import os
 import statistics
 import subprocess
@@ -16,12 +17,13 @@ from typing import Any
 import tyro
 
 from experiments.benchmarks import workloads
-from experiments.benchmarks.measuring import median_seconds
+from experiments.benchmarks.measuring import CORES, median_seconds
 from experiments.reporting import write_table
 
-CORES = len(os.sched_getaffinity(0))
 WIDTHS = [7, 16, 40, 64, 100, 256]
+ROUNDS = 2  # The sides take turns, and each keeps its best, as a shared machine's speed drifts.
 Row = dict[str, str]
+by_seconds = operator.itemgetter("seconds")
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Bench:
 
     def peer_epochs(self, model: str, graph: str) -> dict[str, dict[str, Any]]:
         small = graph != "large"
-        choices = {"layouts": ["dense"] + ["csr", "coo"] * small, "threads": [1] * small + [CORES]}
+        choices = {"layouts": ["dense"] + ["csr", "coo", "cached"] * small, "threads": [1] * small + [CORES]}
         spec = workloads.spec(model, graph)
         return {library: self.peer("epoch", graph, library=library, spec=spec, **choices) for library in ("PyG", "DGL")}
 
@@ -55,31 +57,38 @@ def duration(seconds: float) -> str:
 
 def epochs(bench: Bench, model: str, graphs: list[str]) -> Iterator[Row]:
     for graph in graphs:
-        peers = bench.peer_epochs(model, graph)
-        fastest = min(peers.values(), key=lambda peer: peer["seconds"])
-        for pruned in (True, False) if model == "gcn" else (True,):
-            ours = bench.ours(
-                "epoch", graph, spec=workloads.spec(model, graph), repeats=1 if graph == "large" else 7, pruned=pruned
-            )
+        large, spec = graph == "large", workloads.spec(model, graph)
+        variants = {"": True} | ({", every row": False} if model == "gcn" else {})
+        rounds = [
+            bench.peer_epochs(model, graph)
+            | {
+                name: bench.ours("epoch", graph, spec=spec, repeats=1 if large else 5, pruned=pruned)
+                for name, pruned in variants.items()
+            }
+            for _ in range(1 if large else ROUNDS)
+        ]
+        best = {side: min((times[side] for times in rounds), key=by_seconds) for side in rounds[0]}
+        fastest = min(best["PyG"], best["DGL"], key=by_seconds)
+        for name in variants:
             yield {
-                "Epoch": f"{model} on {graph}" + ", every row" * (not pruned),
-                "gcn_jax": duration(ours["seconds"]),
-                **{library: duration(peer["seconds"]) for library, peer in peers.items()},
-                "Ratio": f"{fastest['seconds'] / ours['seconds']:.1f}×",
-                "Peak GB, ours / fastest peer": f"{ours['gigabytes']:.2f} / {fastest['gigabytes']:.2f}"
-                * (graph == "large"),
-                "Building and compiling": duration(ours["setup"]),
+                "Epoch": f"{model} on {graph}{name}",
+                "gcn_jax": duration(best[name]["seconds"]),
+                **{library: duration(best[library]["seconds"]) for library in ("PyG", "DGL")},
+                "Ratio": f"{fastest['seconds'] / best[name]['seconds']:.1f}×",
+                "Peak GB, ours / fastest peer": f"{best[name]['gigabytes']:.2f} / {fastest['gigabytes']:.2f}" * large,
+                "Building and compiling": duration(best[name]["setup"]),
             }
 
 
 def products(bench: Bench) -> Iterator[Row]:
     ratios = []
     for graph in ("cora", "pubmed", "facebook", "dense", "large", "web-NotreDame"):
-        ours, peers = bench.ours("product", graph, widths=WIDTHS), bench.peer("product", graph, widths=WIDTHS)
+        rounds = [[side("product", graph, widths=WIDTHS) for side in (bench.ours, bench.peer)] for _ in range(ROUNDS)]
         row = {"Â·X, at width": graph}
         for width in map(str, WIDTHS):
-            ratios.append(peers[width][0] / ours[width])
-            row[width] = f"{duration(ours[width])}, {ratios[-1]:.1f}×"
+            ours, peer = (min(times[side][width] for times in rounds) for side in (0, 1))
+            ratios.append(peer / ours)
+            row[width] = f"{duration(ours)}, {ratios[-1]:.1f}×"
         yield row
     yield {"Â·X, at width": f"geometric mean {statistics.geometric_mean(ratios):.2f}×, least {min(ratios):.2f}×"}
 

@@ -23,10 +23,17 @@ SMALL = {
     "stopping": "plateau",
     "epochs": 200,
 }
-LARGE = SMALL | {"input_dropout": 0.0, "normalize_features": False, "weight_decay": 0.0, "epochs": 12}
+LARGE = SMALL | {"input_dropout": 0.0, "normalize_features": False, "weight_decay": 0.0, "epochs": 11}
+ATTENTION = {"hidden": 8, "heads": 8, "attention_dropout": 0.6}
+GAUSSIANS = {"kernels": 3, "normalize_kernels": False}
 # For each model, its settings on the citation graphs and on the large graph.
 MODELS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "gcn": (SMALL | {"bias": False}, LARGE | {"hidden": 256, "layers": 3, "bias": True}),
+    "cheb": (SMALL | {"order": 2, "bias": False}, LARGE | {"order": 2, "hidden": 64, "bias": True}),
+    "gat": (SMALL | ATTENTION, LARGE | ATTENTION),
+    "gatv2": (SMALL | ATTENTION, LARGE | ATTENTION),
+    "sage": (SMALL, LARGE | {"hidden": 256}),
+    "monet": (SMALL | GAUSSIANS, LARGE | GAUSSIANS | {"hidden": 64}),
 }
 
 

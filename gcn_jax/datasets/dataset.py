@@ -9,7 +9,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.errors import InputError
 from gcn_jax.graph.build import from_edges, merge_edges, to_undirected
-from gcn_jax.graph.checks import check_graph, count_nodes
+from gcn_jax.graph.checks import check_finite, check_graph, count_nodes
 
 DENSE_ELEMENTS = 2**24  # Sparse features of a larger matrix stay a SciPy matrix.
 
@@ -22,8 +22,33 @@ class Split(NamedTuple):
     test: Any = ()
 
 
+class _Labelled:
+    """The labels and splits of nodes or of examples."""
+
+    labels: np.ndarray
+    splits: tuple[Split, ...]
+
+    def _check(self, count: int) -> None:
+        labels = _checked_labels(np.asarray(self.labels), count)
+        splits = (self.splits,) if isinstance(self.splits, Split) else self.splits or (random_split(labels),)
+        object.__setattr__(self, "labels", labels)
+        object.__setattr__(self, "splits", tuple(_checked_split(split, labels) for split in splits))
+
+    @property
+    def num_classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @property
+    def split(self) -> Split:
+        """The first split."""
+        return self.splits[0]
+
+    def with_splits(self: Any, *splits: Split) -> Any:
+        return replace(self, splits=splits)
+
+
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class Dataset(_Labelled):
     """A checked node classification problem.
 
     Attributes:
@@ -44,30 +69,38 @@ class Dataset:
 
     def __post_init__(self) -> None:
         check_graph(self.graph)
-        labels = _checked_labels(np.asarray(self.labels), self.num_nodes)
-        splits = (self.splits,) if isinstance(self.splits, Split) else self.splits or (random_split(labels),)
-        object.__setattr__(self, "labels", labels)
-        object.__setattr__(self, "splits", tuple(_checked_split(split, labels) for split in splits))
+        self._check(self.num_nodes)
 
     @property
     def num_nodes(self) -> int:
         return count_nodes(self.graph)
 
-    @property
-    def num_classes(self) -> int:
-        return int(self.labels.max()) + 1
-
-    @property
-    def split(self) -> Split:
-        """The first split."""
-        return self.splits[0]
-
-    def with_splits(self, *splits: Split) -> "Dataset":
-        return replace(self, splits=splits)
-
     def __repr__(self) -> str:
         edges = len(self.graph.senders)
         return f"Dataset({self.name!r}, nodes={self.num_nodes}, edges={edges}, classes={self.num_classes})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Signals(_Labelled):
+    """Many labelled signals on one graph, such as images on a grid, for your own model to classify in batches.
+
+    Attributes:
+        operators: Any pytree; the model gets it as it is.
+        x: (examples, ...); the model gets a batch of these rows, and returns (batch, classes).
+        labels: (examples,). The other fields are as in `Dataset`.
+    """
+
+    operators: Any
+    x: np.ndarray
+    labels: np.ndarray
+    splits: tuple[Split, ...] = ()
+    name: str = "signals"
+    metric: str = "accuracy"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "x", np.asarray(self.x))
+        check_finite("signals", self.x)
+        self._check(len(self.x))
 
 
 def random_split(

@@ -6,10 +6,13 @@ from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from gcn_jax.arrays import is_concrete, sum_dtype
 from gcn_jax.errors import InputError
+from gcn_jax.graph.checks import check_finite
 from gcn_jax.operators.features import Features, as_features
-from gcn_jax.operators.operator import Operator, check_rows
+from gcn_jax.operators.operator import Operator, as_array, check_rows
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,10 +24,12 @@ def takes_vectors(convolution: F) -> F:
     def wrapped(operator: Any, x: Any, *args: Any, **options: Any) -> Any:
         if isinstance(x, list):
             x = jnp.asarray(x)
-        if getattr(x, "ndim", None) != 1:
+        parts = x if isinstance(x, tuple) else (x,)
+        if all(getattr(part, "ndim", None) != 1 for part in parts):
             return convolution(operator, x, *args, **options)
-        out = convolution(operator, x[:, None], *args, **options)
-        return out[:, 0] if out.shape[1:] == (1,) else out
+        parts = tuple(part[:, None] if getattr(part, "ndim", None) == 1 else part for part in parts)
+        out = convolution(operator, parts if isinstance(x, tuple) else parts[0], *args, **options)
+        return out[:, 0] if getattr(out, "shape", ())[1:] == (1,) else out
 
     return cast(F, wrapped)
 
@@ -36,6 +41,42 @@ def sender_features(operator: Operator, x: Any) -> Features:
     x = as_features(x[0] if isinstance(x, tuple) else x, operator.shape[1], operator.pattern.implementation)
     check_rows("x", x, operator.shape[1], "senders")
     return x
+
+
+def receiver_features(operator: Operator, x: Any) -> Features:
+    """The second of a pair, checked."""
+    if not isinstance(x, tuple):
+        raise InputError(
+            "On a bipartite operator this layer needs x as a pair: the senders' and the receivers' features."
+        )
+    own = as_features(x[1], operator.shape[0], operator.pattern.implementation)
+    check_rows("The receivers' x", own, operator.shape[0], "receivers")
+    return own
+
+
+def project_receivers(operator: Operator, x: Any, weight: jax.Array) -> jax.Array:
+    """The receivers' own features times a weight."""
+    if isinstance(x, tuple) or operator.bipartite:
+        return project(receiver_features(operator, x), weight)
+    x = sender_features(operator, x)
+    return (
+        project(x, weight)[: operator.shape[0]] if isinstance(x, Operator) else project(x[: operator.shape[0]], weight)
+    )
+
+
+def entry_features(operator: Operator, edge_features: Any) -> jax.Array:
+    """Rows in the graph's edge order, put into the operator's, with zeros for added loops; by default its own."""
+    if edge_features is None:
+        if operator.edge_features is None:
+            raise InputError("This needs features or coordinates for the edges, of shape (edges, width).")
+        return operator.edge_features
+    check_finite("edge features", edge_features)
+    features, ids = as_array(edge_features), operator.edge_ids
+    features = (features[:, None] if features.ndim == 1 else features).astype(sum_dtype(features))
+    if features.ndim != 2 or (is_concrete(ids) and np.asarray(ids).max(initial=-1) >= len(features)):
+        raise InputError(f"The edge features have shape {features.shape}; give one row for each edge of the graph.")
+    rows = jnp.pad(features, ((0, 1), (0, 0)), constant_values=jnp.nan)[jnp.clip(ids, 0, len(features))]
+    return jnp.where(ids[:, None] < 0, 0, rows)
 
 
 def project(x: Features, weight: jax.Array) -> jax.Array:

@@ -24,7 +24,7 @@ def count_nodes(graph: GraphsTuple, num_nodes: int | None = None) -> int:
     """The number of nodes as a Python integer, which inside `jit` only a shape can give."""
     if not isinstance(graph, GraphsTuple):
         raise InputError(f"Expected a jraph.GraphsTuple, not {type(graph).__name__}; make one with from_edges.")
-    features = jax.tree.leaves(graph.nodes)
+    features = _arrays(graph.nodes)
     counts = {"the node features have": np.shape(features[0])[0]} if features else {}
     if is_concrete(graph.n_node):
         counts["n_node adds up to"] = int(np.sum(np.asarray(graph.n_node)))
@@ -41,7 +41,7 @@ def checked_ends(graph: GraphsTuple, num_nodes: int) -> tuple[Array, Array, Arra
     """Senders, receivers, and whether a traced graph agrees with its `n_node` and `n_edge`."""
     senders, receivers = checked_indices(graph.senders, graph.receivers, (num_nodes, num_nodes))
     for name, tree, count in (("node", graph.nodes, num_nodes), ("edge", graph.edges, len(senders))):
-        for leaf in jax.tree.leaves(tree):
+        for leaf in _arrays(tree):
             if np.shape(leaf)[:1] != (count,):
                 raise InputError(f"The graph has {count} {name}s, but its {name} array has shape {np.shape(leaf)}.")
     xp = namespace(senders, receivers, graph.n_node, graph.n_edge)
@@ -64,6 +64,11 @@ def checked_ends(graph: GraphsTuple, num_nodes: int) -> tuple[Array, Array, Arra
             )
         valid &= ~stray.any()
     return senders, receivers, valid
+
+
+def _arrays(tree: Any) -> list[Any]:
+    """Sparse features are a pytree too, but count as one array."""
+    return jax.tree.leaves(tree, is_leaf=lambda node: hasattr(node, "shape"))
 
 
 def graph_ids(counts: Array, total: int) -> Array:

@@ -1,6 +1,7 @@
 """Makes one JAX primitive of a portable function and its CPU kernel."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -116,10 +117,21 @@ class SparseOp:
             cotangent = ad.instantiate_zeros(cotangents[0])
             return [None] * layout.num_leaves + [
                 rule(pattern, cotangent, *operands, **options) if rule and ad.is_undefined_primal(operand) else None
-                for rule, operand in zip(rules, operands, strict=True)
+                for rule, operand in itertools.zip_longest(rules, operands)
             ]
 
         ad.primitive_transposes[self._primitive] = transpose
+
+    def define_linear(self, position: int, transpose: Rule) -> None:
+        """For a function that is linear in one operand, and constant almost everywhere in the others."""
+
+        def jvp(pattern: Pattern, out: Any, operands: Any, tangents: Any, **options: Any) -> Any:
+            if tangents[position] is None:
+                return jnp.zeros_like(out)
+            return self(pattern, *operands[:position], tangents[position], *operands[position + 1 :], **options)
+
+        self.define_jvp(jvp)
+        self.define_transposes(*[None] * position, transpose)
 
     def define_bilinear(self, transpose_first: Rule, transpose_second: Rule) -> None:
         def jvp(pattern: Pattern, out: Any, operands: Any, tangents: Any) -> Any:

@@ -1,8 +1,42 @@
 """Flax Linen layers and models. They own the weights; the maths is in `gcn_jax.functional`."""
 
+from gcn_jax.nn.attention import GAT, GATConv, GATv2, GATv2Conv
 from gcn_jax.nn.dropout import Dropout
+from gcn_jax.nn.first_order import FirstOrder, FirstOrderConv, FirstOrderTerm, SingleParameter
 from gcn_jax.nn.gcn import GCN, GCNConv
 from gcn_jax.nn.mlp import MLP
+from gcn_jax.nn.monet import MoNet, MoNetConv
+from gcn_jax.nn.ordered import OrderedConv, OrderedNet
+from gcn_jax.nn.polynomial import ChebConv, ChebNet, PolyConv, PolyNet
+from gcn_jax.nn.sage import SAGE, SAGEConv
+from gcn_jax.nn.spectral import SpectralConv, SpectralNet, SplineNet
 from gcn_jax.nn.stack import Stack
 
-__all__ = ["GCN", "MLP", "Dropout", "GCNConv", "Stack"]
+__all__ = [
+    "GAT",
+    "GCN",
+    "MLP",
+    "SAGE",
+    "ChebConv",
+    "ChebNet",
+    "Dropout",
+    "FirstOrder",
+    "FirstOrderConv",
+    "FirstOrderTerm",
+    "GATConv",
+    "GATv2",
+    "GATv2Conv",
+    "GCNConv",
+    "MoNet",
+    "MoNetConv",
+    "OrderedConv",
+    "OrderedNet",
+    "PolyConv",
+    "PolyNet",
+    "SAGEConv",
+    "SingleParameter",
+    "SpectralConv",
+    "SpectralNet",
+    "SplineNet",
+    "Stack",
+]

@@ -5,12 +5,8 @@ from typing import Any
 import jax
 from flax import linen
 
-from gcn_jax.arrays import Array, is_concrete
+from gcn_jax.arrays import Array, is_zero
 from gcn_jax.functional.dropout import dropout
-
-
-def is_off(rate: Array) -> bool:
-    return is_concrete(rate) and rate == 0
 
 
 class Dropout(linen.Module):
@@ -19,6 +15,6 @@ class Dropout(linen.Module):
     rate: Array
 
     def __call__(self, x: Any, *, train: bool, ids: Array | None = None, relu: bool = False) -> Any:
-        if train and not is_off(self.rate):
+        if train and not is_zero(self.rate):
             return dropout(self.make_rng("dropout"), x, self.rate, ids=ids, relu=relu)
         return jax.nn.relu(x) if relu else x

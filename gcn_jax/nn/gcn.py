@@ -7,9 +7,9 @@ from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.functional.gcn import gcn_conv
-from gcn_jax.nn.inputs import feature_count, glorot, operator_of, optional_bias
+from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
 from gcn_jax.nn.linear import Linear
-from gcn_jax.nn.stack import Stack
+from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import Normalization, normalized_adjacency
 from gcn_jax.operators.edge_list import SelfLoops
 from gcn_jax.operators.operator import Operator
@@ -27,7 +27,7 @@ class GCNConv(linen.Module):
         operator = operator_of(graph, x, normalized_adjacency)
         count = feature_count(x, operator.shape[1])
         out = self.features or count if self.use_weight else count
-        weight = self.param("kernel", glorot, (count, out)) if self.use_weight else None
+        weight = self.param("kernel", glorot_each, (count, out)) if self.use_weight else None
         return gcn_conv(operator, x, weight, optional_bias(self, out))
 
 
@@ -37,17 +37,17 @@ class GCN(Stack):
     normalization: Normalization = "symmetric"
     self_loops: SelfLoops = "fill"
 
-    propagates_first = True
+    one_hop = True
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:
         return normalized_adjacency(graph, normalization=self.normalization, self_loops=self.self_loops)
 
-    @property
-    def hops(self) -> int:
-        return self.layers
+    @linen.nowrap
+    def propagate(self, operator: Operator, x: jax.Array) -> jax.Array:
+        return operator @ x
 
-    def convolve(self, operator: Any, x: Any, features: int, *, name: str, last: bool, train: bool) -> jax.Array:
+    def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         if operator is None:
-            return Linear(features, self.bias, name=name)(x)
-        return GCNConv(features, self.bias, name=name)(operator, x)
+            return Linear(layer.features, self.bias, name=layer.name)(x)
+        return GCNConv(layer.features, self.bias, name=layer.name)(operator, x)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from flax import linen
 from jraph import GraphsTuple
@@ -10,7 +11,11 @@ from jraph import GraphsTuple
 from gcn_jax.graph.checks import check_finite, count_nodes
 from gcn_jax.operators.operator import Operator
 
-glorot = linen.initializers.glorot_uniform()
+
+def glorot_each(key: jax.Array, shape: tuple[int, ...], dtype: Any = np.float32) -> jax.Array:
+    """Glorot's uniform initialiser for a matrix, or for each of a stack of them."""
+    limit = (6 / sum(shape[-2:])) ** 0.5
+    return jax.random.uniform(key, shape, dtype, -limit, limit)
 
 
 def operator_of(graph: Any, x: Any, build: Callable[[GraphsTuple], Any]) -> Any:
@@ -18,16 +23,22 @@ def operator_of(graph: Any, x: Any, build: Callable[[GraphsTuple], Any]) -> Any:
     if not isinstance(graph, GraphsTuple):
         return graph
     if x is not None and not isinstance(x, tuple):
-        # Only a shape can tell the number of nodes inside jit.
-        graph = graph._replace(nodes=np.zeros((count_nodes(graph, np.shape(x)[0]), 0)))
+        count_nodes(graph, np.shape(x)[0])
         if not isinstance(x, Operator):
             check_finite("features", x)
+        # Only a shape can tell the number of nodes inside jit.
+        graph = graph._replace(nodes=np.asarray(x) if isinstance(x, list) else x)
     return build(graph)
 
 
 def feature_count(x: Any, num_nodes: int) -> int:
-    shape = (num_nodes, 0) if x is None else np.shape(x[0] if isinstance(x, tuple) else x)
+    x = x[0] if isinstance(x, tuple) else x
+    shape = (num_nodes, 0) if x is None else np.shape(x)
     return 1 if len(shape) == 1 else shape[-1] or num_nodes
+
+
+def receiver_feature_count(x: Any, operator: Operator) -> int:
+    return feature_count(x[1], operator.shape[0]) if isinstance(x, tuple) else feature_count(x, operator.shape[1])
 
 
 def optional_bias(layer: Any, size: int) -> Any:

@@ -6,17 +6,19 @@ import jax
 from flax import linen
 
 from gcn_jax.functional.linear import add_bias, project
-from gcn_jax.nn.inputs import glorot, optional_bias
+from gcn_jax.nn.inputs import glorot_each, optional_bias
 
 
 class Linear(linen.Module):
-    """X W + b, for dense or sparse features."""
+    """X W + b. With `terms`, X is that many matrices side by side, and the kernel is (terms, features in, out)."""
 
     features: int
     use_bias: bool = True
+    terms: int | None = None
 
     @linen.compact
     def __call__(self, x: Any) -> jax.Array:
         x = x[:, None] if len(x.shape) == 1 else x
-        weight = self.param("kernel", glorot, (x.shape[-1], self.features))
-        return add_bias(project(x, weight), optional_bias(self, self.features))
+        inputs = (self.terms, x.shape[-1] // self.terms) if self.terms else (x.shape[-1],)
+        weight = self.param("kernel", glorot_each, (*inputs, self.features))
+        return add_bias(project(x, weight.reshape(-1, self.features)), optional_bias(self, self.features))

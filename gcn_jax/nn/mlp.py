@@ -9,7 +9,7 @@ from jraph import GraphsTuple
 from gcn_jax.graph.build import from_edges
 from gcn_jax.graph.checks import count_nodes
 from gcn_jax.nn.linear import Linear
-from gcn_jax.nn.stack import Stack
+from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import adjacency
 from gcn_jax.operators.operator import Operator
 
@@ -17,13 +17,11 @@ from gcn_jax.operators.operator import Operator
 class MLP(Stack):
     """ReLU(X W₀) W₁, to any depth: a GCN that never looks at an edge."""
 
+    one_hop = True
+
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:
         return adjacency(from_edges([], [], num_nodes=count_nodes(graph)), self_loops="add")
 
-    @property
-    def hops(self) -> int:
-        return self.layers
-
-    def convolve(self, operator: Any, x: Any, features: int, *, name: str, last: bool, train: bool) -> jax.Array:
-        return Linear(features, self.bias, name=name)(x)[: operator.shape[0]]
+    def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
+        return Linear(layer.features, self.bias, name=layer.name)(x)[: operator.shape[0]]

@@ -1,7 +1,7 @@
 """The shape that most node models share: dropout, convolution, activation, and again."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 from flax import linen
@@ -15,8 +15,21 @@ from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.features import as_features
 
 
+class Layer(NamedTuple):
+    """What `Stack.convolve` is told about the layer it makes."""
+
+    name: str
+    features: int
+    last: bool
+    train: bool
+    dropout: Array
+
+
 class Stack(linen.Module):
     """A stack of convolutions. A model is a subclass that defines `convolve`, and `operator` unless that is Â.
+
+    A subclass may also define `propagate(operator, x)`, the part of its first layer that has no weights. Where the
+    features are fixed, training computes that once, and the first layer gets it with None for its operator.
 
     Attributes:
         classes: The output width.
@@ -35,21 +48,21 @@ class Stack(linen.Module):
     bias: bool = True
 
     activation: ClassVar[str] = "relu"
-    propagates_first: ClassVar[bool] = False
-    """Whether the first layer also takes None for its operator, with Â X, computed once, for its features."""
+    one_hop: ClassVar[bool] = False
+    """Whether each layer reaches one hop and takes blocks, so that training computes only the rows it needs."""
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:
         """What the layers are applied to."""
         return normalized_adjacency(graph)
 
-    @property
-    def hops(self) -> int | None:
-        """Set to `layers` if each reaches one hop, so that training may give them blocks of just the rows it needs."""
-        return None
-
-    def convolve(self, operator: Any, x: Any, features: int, *, name: str, last: bool, train: bool) -> jax.Array:
+    def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         raise NotImplementedError
+
+    @property
+    def layers_drop_input(self) -> bool:
+        """Whether `convolve` applies `layer.dropout` itself."""
+        return False
 
     @linen.compact
     def __call__(self, operators: Any, x: Any, *, train: bool = False, node_mask: Array | None = None) -> jax.Array:
@@ -60,10 +73,12 @@ class Stack(linen.Module):
             rate = self.dropout if index or self.input_dropout is None else self.input_dropout
             relu = index > 0 and self.activation == "relu"
             x = getattr(jax.nn, self.activation)(x) if index and not relu else x
-            x = Dropout(rate)(x, train=train, ids=getattr(operator, "node_ids", None), relu=relu)
+            x = Dropout(0 if self.layers_drop_input else rate)(
+                x, train=train, ids=getattr(operator, "node_ids", None), relu=relu
+            )
             last = index == self.layers - 1
             x = self.convolve(
-                operator, x, self.classes if last else self.hidden, name=f"layer_{index}", last=last, train=train
+                operator, x, Layer(f"layer_{index}", self.classes if last else self.hidden, last, train, rate)
             )
         return x
 

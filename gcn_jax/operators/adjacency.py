@@ -11,6 +11,7 @@ from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.checks import checked_indices
 from gcn_jax.kernels.rows import Implementation
 from gcn_jax.operators.edge_list import SelfLoops, plain_edges, read_edges
+from gcn_jax.operators.messages import edge_dot
 from gcn_jax.operators.operator import Operator
 
 Normalization = Literal["symmetric", "random_walk", "sender"] | None
@@ -112,6 +113,18 @@ def in_degrees(operator: Operator) -> Array:
     return operator @ jnp.ones(operator.shape[1], operator.values.dtype)
 
 
+def non_negative(operator: Operator) -> Operator:
+    """Refuses a negative weight, which degrees cannot normalise; a traced one becomes NaN."""
+    if not is_concrete(operator):
+        return operator.with_values(jnp.where(operator.values < 0, jnp.nan, operator.values))
+    if (values := np.asarray(operator.values)).min(initial=0) < 0:
+        raise InputError(
+            f"Edge {np.asarray(operator.edge_ids)[values.argmin()]} has the negative weight {values.min()}, so degrees "
+            "cannot normalise it. Make the weights non-negative, or pass normalization=None."
+        )
+    return operator
+
+
 def _implementation(graph: GraphsTuple | Operator, given: Implementation | None) -> Implementation:
     return given or (graph.pattern.implementation if isinstance(graph, Operator) else "auto")
 
@@ -120,16 +133,13 @@ def _normalize(operator: Operator, normalization: Normalization) -> Operator:
     check_choice("normalization", normalization, _POWERS)
     if normalization is None or not operator.pattern.size:
         return operator
-    xp, values = namespace(operator), operator.values
-    if xp is np and values.min() < 0:
-        entry = values.argmin()
-        raise InputError(
-            f"Edge {operator.edge_ids[entry]} has the negative weight {values[entry]}, so degrees cannot normalise "
-            "it. Make the weights non-negative, or pass normalization=None."
-        )
-    if xp is jnp:
-        operator = operator.with_values(values := jnp.where(values < 0, jnp.nan, values))
-    for side, power in zip((operator, operator.T), _POWERS[normalization], strict=True):
-        if power:
-            values = values * inverse_power(in_degrees(side), power)[side.receivers]
-    return operator.with_values(values.astype(operator.values.dtype))
+    operator = non_negative(operator)
+    into, out_of = (
+        inverse_power(in_degrees(side), power) if power else namespace(operator).ones(side.shape[0], np.float32)
+        for side, power in zip((operator, operator.T), _POWERS[normalization], strict=True)
+    )
+    if is_concrete(operator):
+        factors = into[operator.receivers] * out_of[operator.senders]
+    else:  # The same products, by a kernel that is quicker than gathers, and whose derivative is too.
+        factors = edge_dot(operator, *(side[:, None].astype(operator.values.dtype) for side in (into, out_of)))
+    return operator.with_values((operator.values * factors).astype(operator.values.dtype))

@@ -1,6 +1,7 @@
 """Slices of an operator that compute only the rows that are needed."""
 
 from dataclasses import replace
+from operator import itemgetter
 
 import jax
 import numpy as np
@@ -35,6 +36,8 @@ def receptive_blocks(operator: Operator, targets: np.ndarray, hops: int) -> list
         shape = len(nodes), len(nodes) + len(reached)
         position[reached] = np.arange(*shape)
         nodes = np.concatenate([nodes, reached.astype(np.int32)])
-        edges = EdgeList(position[senders], receivers, host.values[kept], host.edge_ids[kept], None, shape)
-        blocks.append(to_device(replace(edges.sort(operator.pattern.implementation), node_ids=nodes)))
+        edges = EdgeList(position[senders], receivers, host.values[kept], kept, None, shape)
+        block = edges.sort(operator.pattern.implementation)  # Its edge_ids are places in the whole operator.
+        edge_ids, features = jax.tree.map(itemgetter(block.edge_ids), (host.edge_ids, host.edge_features))
+        blocks.append(to_device(replace(block, edge_ids=edge_ids, edge_features=features, node_ids=nodes)))
     return blocks[::-1]

@@ -46,8 +46,9 @@ class EdgeList(NamedTuple):
 
     def with_diagonal(self, weight: float, mask: Array) -> "EdgeList":
         """Appends a loop at each receiver under `mask`."""
-        nodes = np.arange(self.shape[0], dtype=np.int32)
-        added = (nodes, nodes, np.full(len(nodes), weight, self.weights.dtype), -1 - nodes, mask)
+        xp = namespace(self.senders, self.receivers)
+        nodes = xp.arange(self.shape[0], dtype=np.int32)
+        added = (nodes, nodes, xp.full(len(nodes), weight, self.weights.dtype), -1 - nodes, mask)
         joined = (namespace(old, new).concatenate([old, new]) for old, new in zip(self, added, strict=False))
         return self._replace(**dict(zip(self._fields, joined, strict=False)))
 
@@ -64,11 +65,11 @@ class EdgeList(NamedTuple):
 
 def plain_edges(senders: Array, receivers: Array, weights: Any, shape: tuple[int, int], **rest: Any) -> EdgeList:
     """Checked ends, with weights of 1 unless given."""
-    count = len(senders)
-    weights = np.ones(count, bool) if weights is None else checked_weights(weights, count)
+    count, xp = len(senders), namespace(senders, receivers)
+    weights = xp.ones(count, bool) if weights is None else checked_weights(weights, count)
     weights = weights.astype(sum_dtype(weights))
     check_finite("edge weights", weights)
-    return EdgeList(senders, receivers, weights, np.arange(count, dtype=np.int32), np.ones(count, bool), shape, **rest)
+    return EdgeList(senders, receivers, weights, xp.arange(count, dtype=np.int32), xp.ones(count, bool), shape, **rest)
 
 
 def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_nodes: int | None) -> EdgeList:

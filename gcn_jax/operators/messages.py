@@ -4,6 +4,9 @@ Node arrays are (nodes, width) or (nodes, heads, width); entry arrays are (entri
 Sums run in float32 or wider, and a result has the floating type of its input.
 """
 
+import functools
+import math
+
 import jax
 import jax.numpy as jnp
 
@@ -33,6 +36,47 @@ def edge_dot(operator: Operator, at_receivers: jax.Array, at_senders: jax.Array)
     """out[e, h] = at_receivers[i, h] · at_senders[j, h] for each entry e = (j → i)."""
     dots = ops.edge_dot(operator.pattern, *_node_pair(operator, at_receivers, at_senders, axes=3))
     return (dots if at_senders.ndim == 3 else dots[:, 0]).astype(float_dtype(at_senders))
+
+
+@jax.jit
+def edge_add(operator: Operator, at_receivers: jax.Array, at_senders: jax.Array) -> jax.Array:
+    """out[e, h] = at_receivers[i, h] + at_senders[j, h], from arrays of shape (nodes,) or (nodes, heads)."""
+    sums = ops.edge_add(operator.pattern, *_node_pair(operator, at_receivers, at_senders, axes=2))
+    return (sums if at_senders.ndim == 2 else sums[:, 0]).astype(float_dtype(at_senders))
+
+
+@functools.partial(jax.jit, static_argnames="negative_slope")
+def edge_score(
+    operator: Operator,
+    at_receivers: jax.Array,
+    at_senders: jax.Array,
+    vector: jax.Array,
+    *,
+    negative_slope: float = 0.2,
+) -> jax.Array:
+    """GATv2's out[e, h] = vector[h] · LeakyReLU(at_receivers[i, h] + at_senders[j, h])."""
+    pair = _node_pair(operator, at_receivers, at_senders, axes=3)
+    if vector.shape != at_senders.shape[1:]:
+        raise InputError(f"vector has shape {vector.shape}, but a node's row has shape {at_senders.shape[1:]}.")
+    vector = vector.reshape(1, *pair[1].shape[1:]).astype(pair[1].dtype)
+    scores = ops.edge_score(operator.pattern, vector, *pair, slope=float(negative_slope))
+    return (scores if at_senders.ndim == 3 else scores[:, 0]).astype(float_dtype(at_senders))
+
+
+@jax.jit
+def edge_softmax(operator: Operator, logits: jax.Array) -> jax.Array:
+    """The softmax over each receiver's entries. A logit of -inf masks an entry; if all are masked, all get 0."""
+    check_rows("logits", logits, operator.pattern.size, "entries")
+    columns = logits.reshape(len(logits), math.prod(logits.shape[1:])).astype(sum_dtype(logits))
+    return ops.edge_softmax(operator.pattern, columns).reshape(logits.shape).astype(float_dtype(logits))
+
+
+@jax.jit
+def neighbor_max(operator: Operator, x: jax.Array) -> jax.Array:
+    """The elementwise maximum over a receiver's senders, or 0 for none. In a tie, the first gets the gradient."""
+    check_rows("x", x, operator.shape[1], "senders")
+    columns = x.reshape(len(x), 1, math.prod(x.shape[1:])).astype(sum_dtype(x))
+    return ops.neighbor_max(operator.pattern, columns).reshape(operator.shape[0], *x.shape[1:]).astype(float_dtype(x))
 
 
 def _node_pair(operator: Operator, at_receivers: jax.Array, at_senders: jax.Array, axes: int) -> list[jax.Array]:

@@ -1,5 +1,6 @@
 """The operator: a sparse matrix as a pytree."""
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from gcn_jax.arrays import Array, float_dtype, sum_dtype
+from gcn_jax.arrays import Array, float_dtype, is_concrete, sum_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.kernels import ops
-from gcn_jax.kernels.rows import Pattern
+from gcn_jax.kernels.rows import Pattern, Rows
 
 
 @jax.tree_util.register_dataclass
@@ -27,6 +28,7 @@ class Operator:
         edge_ids: (entries,) each entry's place in the graph's edge list, or -1 - i for a loop added at node i.
         node_ids: (senders,) the graph's nodes that a block's senders stand for; None if they are all, in order.
         n_node: (graphs,) the sizes of the graphs of a batch; None for one graph.
+        edge_features: (entries, width), for the layers that take them, such as MoNet's pseudo-coordinates.
         bipartite: Whether senders and receivers are different nodes. If not, the receivers are the first senders.
     """
 
@@ -35,6 +37,7 @@ class Operator:
     edge_ids: Array
     node_ids: Array | None = None
     n_node: Array | None = None
+    edge_features: Array | None = None
     bipartite: bool = field(default=False, metadata={"static": True})
 
     @property
@@ -57,7 +60,7 @@ class Operator:
     def T(self) -> "Operator":
         if self.shape[0] == self.shape[1]:
             return replace(self, pattern=self.pattern.T)
-        return Operator(self.pattern.T, self.values, self.edge_ids, bipartite=True)
+        return Operator(self.pattern.T, self.values, self.edge_ids, edge_features=self.edge_features, bipartite=True)
 
     def with_values(self, values: Array) -> "Operator":
         """The same entries with other values."""
@@ -65,10 +68,27 @@ class Operator:
             raise InputError(f"The operator has {self.pattern.size} entries, but the values have shape {values.shape}.")
         return replace(self, values=values)
 
+    def with_features(self, features: Array) -> "Operator":
+        """The same entries, each carrying a row of `features`, which are in the operator's own order."""
+        check_rows("features", features, self.pattern.size, "entries")
+        return replace(self, edge_features=features)
+
     def __matmul__(self, x: Any) -> jax.Array:
-        if not isinstance(x, jax.Array):
-            x = as_array(x)
-        return _apply(self.pattern, self.values, x)
+        if (
+            isinstance(x, jax.Array)
+            and not isinstance(x, jax.core.Tracer)
+            and self._eager
+            and x.shape[:1] == self._eager[0]
+        ):
+            return _apply_forward(*self._eager[1], x)
+        return _apply(self.pattern, self.values, x if isinstance(x, jax.Array) else as_array(x))
+
+    @functools.cached_property
+    def _eager(self) -> tuple[tuple[int], tuple[Array, ...]] | None:
+        """On a small graph, handing over the whole pytree costs a fifth of the product. This is the least it needs."""
+        if self.implementation != "auto" or not self.pattern.stored_by_receiver or not is_concrete(self):
+            return None
+        return (self.shape[1],), (*jax.tree.leaves(self.pattern.by_receiver), self.values)
 
     def to_dense(self) -> jax.Array:
         """The matrix, with the weight of an edge at [receiver, sender]."""
@@ -101,3 +121,11 @@ def _apply(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     columns = x.reshape(len(x), 1, math.prod(x.shape[1:])).astype(dtype)
     total = ops.neighbor_sum(pattern, values[:, None].astype(dtype), columns)
     return total.reshape(pattern.shape[0], *x.shape[1:]).astype(float_dtype(x))
+
+
+@jax.jit
+def _apply_forward(
+    offsets: jax.Array, rows: jax.Array, columns: jax.Array, values: jax.Array, x: jax.Array
+) -> jax.Array:
+    unused = Rows(jnp.zeros(len(x) + 1, jnp.int32), rows, columns, columns)
+    return _apply(Pattern(Rows(offsets, rows, columns), unused), values, x)

@@ -11,18 +11,15 @@ from typing import Any, Literal
 from gcn_jax.errors import InputError, check_choice
 
 # Half-open ranges, for the settings that have one.
-_RANGES = {
-    "seeds": (1, 2**31),
+_RANGES: dict[str, Any] = {
+    **dict.fromkeys(("seeds", "epochs", "hidden", "layers", "batch_size", "frequencies"), (1, 2**31)),
+    **dict.fromkeys(("heads", "output_heads", "kernels", "neighbors", "patience"), (1, 2**24)),
+    **dict.fromkeys(("dropout", "input_dropout", "attention_dropout", "value_dropout"), (0, 1)),
+    **dict.fromkeys(("learning_rate", "weight_decay", "negative_slope", "split"), (0, math.inf)),
     "first_seed": (0, 2**31),
-    "split": (0, math.inf),
-    "hidden": (1, math.inf),
-    "layers": (1, math.inf),
-    "dropout": (0, 1),
-    "input_dropout": (0, 1),
-    "epochs": (1, 2**31),
-    "learning_rate": (0, math.inf),
-    "weight_decay": (0, math.inf),
-    "patience": (1, 2**24),
+    "order": (0, 1000),
+    "lambda_max": (1e-9, math.inf),
+    "knots": (4, 1000),
 }
 
 
@@ -44,7 +41,24 @@ class Settings:
         bias: Whether the layers have biases.
         normalization: How degrees scale the edges (gcn).
         self_loops: Add a loop where there is none (fill) or everywhere (add), or keep or remove the graph's own.
+        order: The degree of the polynomial filter, and so its hops (cheb, poly).
+        lambda_max: The Laplacian's largest eigenvalue; by default it is computed (cheb).
+        frequencies: How many of the lowest frequencies the filters act on (spectral, spline).
+        knots: The coefficients of each smooth filter (spline).
+        heads: Attention heads in the hidden layers, each `hidden` wide (gat, gatv2).
+        output_heads: Heads of the last layer, which are averaged (gat, gatv2).
+        negative_slope: The slope of the scores' LeakyReLU (gat, gatv2).
+        attention_dropout: The dropout rate on the attention weights (gat, gatv2).
+        value_dropout: The dropout rate on what is attended to (gat, gatv2).
+        dropout_per_head: Give each head a dropout mask of its own on its input (gat, gatv2).
+        aggregator: How neighbours are combined (sage).
+        l2_normalize: Scale the hidden rows to length 1 (sage).
+        kernels: The number of Gaussians (monet).
+        normalize_kernels: Make each Gaussian add up to 1 over a node's neighbours (monet).
+        share_kernels: Use the same Gaussians in every layer (monet).
+        neighbors: How many of the most similar neighbours have a weight matrix (ordered).
         epochs: The most epochs to run.
+        batch_size: Examples in a step, for data that has many.
         optimizer: The name of an optimiser in optax.
         learning_rate: The optimiser's step size.
         weight_decay: λ in the loss term λ/2 ‖W‖².
@@ -71,8 +85,25 @@ class Settings:
     bias: bool | None = None
     normalization: Literal["symmetric", "random_walk", "sender", "none"] | None = None
     self_loops: Literal["fill", "add", "keep", "remove"] | None = None
+    order: int | None = None
+    lambda_max: float | None = None
+    frequencies: int | None = None
+    knots: int | None = None
+    heads: int | None = None
+    output_heads: int | None = None
+    negative_slope: float | None = None
+    attention_dropout: float | None = None
+    value_dropout: float | None = None
+    dropout_per_head: bool | None = None
+    aggregator: Literal["mean", "gcn", "pool", "lstm"] | None = None
+    l2_normalize: bool | None = None
+    kernels: int | None = None
+    normalize_kernels: bool | None = None
+    share_kernels: bool | None = None
+    neighbors: int | None = None
 
     epochs: int | None = None
+    batch_size: int | None = None
     optimizer: str | None = None
     learning_rate: float | None = None
     weight_decay: float | None = None

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from gcn_jax.datasets import Dataset, load
+from gcn_jax.datasets import Dataset, Signals, load
 from gcn_jax.errors import InputError
 from gcn_jax.runs.plan import make_plan
 from gcn_jax.runs.progress import progress_bar
@@ -14,12 +14,16 @@ from gcn_jax.training.driver import Run, run_jobs
 
 
 def train(
-    data: Dataset | str | Path, settings: Settings | None = None, *, progress: bool | None = None, **changes: Any
+    data: Dataset | Signals | str | Path,
+    settings: Settings | None = None,
+    *,
+    progress: bool | None = None,
+    **changes: Any,
 ) -> Result:
     """Trains a model once for each seed, and scores it.
 
     Args:
-        data: A `Dataset`, or a name or path for `datasets.load`.
+        data: A `Dataset` or `Signals`, or a name or path for `datasets.load`.
         settings: By default `Settings()`.
         progress: Whether to show a bar; by default only in a terminal.
         **changes: Any fields of `Settings`. `model` may also be your own Linen module, called as
@@ -51,10 +55,10 @@ def train(
     return result
 
 
-def as_dataset(data: Dataset | str | Path) -> Dataset:
+def as_dataset(data: Dataset | Signals | str | Path) -> Dataset | Signals:
     if isinstance(data, str | Path):
         return load(data)
-    if not isinstance(data, Dataset):
+    if not isinstance(data, Dataset | Signals):
         raise InputError(
             f"Expected a Dataset, a name or a path, not {type(data).__name__}; use Dataset(graph, labels)."
         )

@@ -15,7 +15,7 @@ from gcn_jax.training import loop
 from gcn_jax.training.task import Task
 
 CHUNK_SECONDS = 0.5  # How often the host looks up, to show progress and notice Ctrl-C.
-CHUNK_EPOCHS = 10  # A chunk faults its scratch memory in afresh, which a few epochs must repay.
+CHUNK_STEPS = 10  # A chunk faults its scratch memory in afresh, which a few steps must repay.
 SIDE_BY_SIDE_BYTES = 2**28  # A run with more scratch memory than this keeps every core busy by itself.
 
 
@@ -78,7 +78,7 @@ def run_jobs(
             state, curves = advance(task, job.numbers, state, np.int32(min(epoch + chunk, job.epochs)))
             done, status = int(state.epoch) - epoch, int(state.status)
             elapsed = time.perf_counter() - began
-            chunk = int(np.clip(CHUNK_SECONDS * done / elapsed, CHUNK_EPOCHS, loop.CHUNK))
+            chunk = int(np.clip(CHUNK_SECONDS * done / elapsed, 1 if task.batch_size else CHUNK_STEPS, loop.CHUNK))
             pieces.append(np.array(curves)[:done])
             epoch, seconds = epoch + done, seconds + elapsed
             on_progress(done / job.epochs)

@@ -57,7 +57,7 @@ class Program:
 @functools.partial(jax.jit, static_argnums=0)
 def start(program: Program, task: Task, numbers: Numbers, seed: jax.Array) -> State:
     init_key, key = jax.random.split(jax.random.key(seed))
-    batch = task.train
+    batch = task.train if task.batch_size is None else _examples(task.train, jnp.arange(1))
     variables = program.model.clone(**numbers.model).init(init_key, batch.operators, batch.x, train=False)
     best = variables if program.stopping.restores_best else None
     optimizer = program.optimizer(numbers.learning_rate).init(variables["params"])
@@ -85,7 +85,7 @@ def advance(program: Program, task: Task, numbers: Numbers, state: State, until:
 def score(program: Program, task: Task, numbers: Numbers, state: State) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
     """The weights that the run keeps, their output on the whole data, and its metric on each scored part."""
     variables = state.variables if state.best is None else state.best
-    outputs = _outputs(program.model.clone(**numbers.model), variables, task.whole)[0]
+    outputs = _evaluate(program.model.clone(**numbers.model), variables, task.whole, task.batch_size)
     metric = METRICS[task.metric]
     return (
         variables,
@@ -100,23 +100,39 @@ def _epoch(program: Program, task: Task, numbers: Numbers, state: State) -> tupl
     def penalty(params: Any) -> Any:
         return numbers.weight_decay / 2 * sum(jnp.vdot(w, w) for w in _decayed(params, program.decay_layers))
 
-    def objective(params: Any) -> tuple[jax.Array, Any]:
-        key = jax.random.fold_in(state.key, state.epoch)
-        outputs, statistics = _outputs(model, {**state.variables, "params": params}, task.train, key)
-        loss = cross_entropy(outputs, task.train.targets)
-        return loss + penalty(params), (loss, statistics)
+    def step(carry: tuple[Any, Any], batch: Batch, key: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
+        variables, optimizer = carry
 
-    params = state.variables["params"]
-    gradients, (train_loss, statistics) = jax.grad(objective, has_aux=True)(params)
-    updates, optimizer = program.optimizer(numbers.learning_rate).update(gradients, state.optimizer, params)
-    params = optax.apply_updates(params, updates)
-    variables = {**state.variables, **statistics, "params": params}
+        def objective(params: Any) -> tuple[jax.Array, Any]:
+            outputs, statistics = _outputs(model, {**variables, "params": params}, batch, key)
+            loss = cross_entropy(outputs, batch.targets)
+            return loss + penalty(params), (loss, statistics)
+
+        gradients, (loss, statistics) = jax.grad(objective, has_aux=True)(variables["params"])
+        updates, optimizer = program.optimizer(numbers.learning_rate).update(gradients, optimizer, variables["params"])
+        return (
+            {**variables, **statistics, "params": optax.apply_updates(variables["params"], updates)},
+            optimizer,
+        ), loss
+
+    carry, key = (state.variables, state.optimizer), jax.random.fold_in(state.key, state.epoch)
+    if task.batch_size is None:
+        (variables, optimizer), train_loss = step(carry, task.train, key)
+    else:
+        order_key, key = jax.random.split(key)
+        rows = _in_batches(jax.random.permutation(order_key, len(task.train.targets)), task.batch_size)
+        steps = rows, jax.random.split(key, len(rows))
+        (variables, optimizer), losses = jax.lax.scan(
+            lambda carry, one: step(carry, _examples(task.train, one[0]), one[1]), carry, steps
+        )
+        train_loss = jnp.average(losses, weights=jnp.sum(rows >= 0, axis=1))
+    params = variables["params"]
 
     if task.validation is None:
         loss = metric = jnp.float32(jnp.nan)
         records, keep, stop, finite = state.records, jnp.bool_(True), jnp.bool_(False), jnp.isfinite(train_loss)
     else:
-        outputs = _outputs(model, variables, task.validation)[0]
+        outputs = _evaluate(model, variables, task.validation, task.batch_size)
         loss, metric = (
             f(outputs, task.validation.targets).astype(jnp.float32) for f in (cross_entropy, METRICS[task.metric])
         )
@@ -131,6 +147,24 @@ def _epoch(program: Program, task: Task, numbers: Numbers, state: State) -> tupl
         state.key, variables, optimizer, best, jnp.where(keep, epoch, state.best_epoch), records, epoch, status
     )
     return state, jnp.stack([train_loss.astype(jnp.float32), loss, metric])
+
+
+def _in_batches(rows: jax.Array, size: int) -> jax.Array:
+    """(batches, size). The last is filled up with rows from the start, marked by being counted from the end."""
+    size = min(size, len(rows))
+    return jnp.concatenate([rows, rows[: -len(rows) % size] - len(rows)]).reshape(-1, size)
+
+
+def _examples(batch: Batch, rows: jax.Array) -> Batch:
+    return batch._replace(x=batch.x[rows], targets=jnp.where(rows >= 0, batch.targets[rows], -1))
+
+
+def _evaluate(model: linen.Module, variables: Any, batch: Batch, batch_size: int | None) -> jax.Array:
+    if batch_size is None:
+        return _outputs(model, variables, batch)[0]
+    rows = _in_batches(jnp.arange(len(batch.targets)), batch_size)
+    outputs = jax.lax.map(lambda rows: _outputs(model, variables, _examples(batch, rows))[0], rows)
+    return jax.lax.collapse(outputs, 0, 2)[: len(batch.targets)]
 
 
 def _outputs(model: linen.Module, variables: Any, batch: Batch, key: jax.Array | None = None) -> tuple[jax.Array, Any]:

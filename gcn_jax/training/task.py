@@ -1,17 +1,18 @@
 """What the loop learns from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import scipy.sparse
+from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array, float_dtype, to_device
+from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.blocks import receptive_blocks
 from gcn_jax.operators.features import sparse_features
-
-SPARSE_BELOW = 0.15  # The share of non-zeros under which features are quicker as an operator.
 
 
 class Batch(NamedTuple):
@@ -33,25 +34,35 @@ class Task:
     whole: Batch
     scored: dict[str, Array]
     metric: str = field(metadata={"static": True})
+    batch_size: int | None = field(default=None, metadata={"static": True})
+    """If set, the rows of x are separate examples, taken this many at a time."""
+
+
+def example_task(
+    operators: Any, x: np.ndarray, labels: np.ndarray, parts: dict[str, np.ndarray], metric: str, batch_size: int
+) -> Task:
+    """Classification of many signals on one graph."""
+    x = x.astype(float_dtype(x), copy=False)
+    whole = Batch(operators, to_device(x), to_device(labels))
+    return _task(
+        lambda rows: Batch(operators, to_device(x[rows]), to_device(labels[rows])), whole, parts, metric, batch_size
+    )
 
 
 def node_task(
-    operator: Any,
+    model: Any,
+    graph: GraphsTuple,
     features: Any,
     labels: np.ndarray,
     parts: dict[str, np.ndarray],
     metric: str,
-    hops: int | None,
-    propagate_once: bool,
+    fixed_input: bool,
 ) -> Task:
-    """Full-batch node classification.
-
-    With `hops`, each batch holds only the receptive field of its nodes. With `propagate_once` too, the first hop is
-    taken here, and the first layer gets None for its operator.
-    """
+    """Full-batch node classification, using what the model offers of `operator`, `one_hop` and `propagate`."""
+    operator = getattr(model, "operator", normalized_adjacency)(graph)
+    taken: list[Any] = [None] if fixed_input and getattr(model, "propagate", None) else []
     if not scipy.sparse.issparse(features):
-        features = operator @ features if propagate_once else to_device(features)
-    taken: list[Any] = [None] * propagate_once
+        features = jax.jit(model.propagate)(operator, features) if taken else to_device(features)
 
     def rows_of(node_ids: np.ndarray | None) -> Any:
         if scipy.sparse.issparse(features):
@@ -60,36 +71,26 @@ def node_task(
             )
         return features if node_ids is None else to_device(np.asarray(features)[node_ids])
 
-    whole = Batch(taken + [operator] * (hops - len(taken)) if hops else operator, rows_of(None), to_device(labels))
+    whole = Batch(taken + [operator] * (model.layers - 1) if taken else operator, rows_of(None), to_device(labels))
 
     def batch(nodes: np.ndarray) -> Batch:
-        if not hops:
+        if not getattr(model, "one_hop", False):
             return whole._replace(targets=to_device(labels[nodes]), rows=to_device(nodes))
-        blocks = receptive_blocks(operator, nodes, hops - len(taken))
+        blocks = receptive_blocks(operator, nodes, model.layers - len(taken))
         return Batch(
             taken + blocks, rows_of(np.asarray(blocks[0].node_ids) if blocks else nodes), to_device(labels[nodes])
         )
 
+    return _task(batch, whole, parts, metric)
+
+
+def _task(
+    batch: Callable[[np.ndarray], Batch],
+    whole: Batch,
+    parts: dict[str, np.ndarray],
+    metric: str,
+    batch_size: int | None = None,
+) -> Task:
     validation = batch(parts["validation"]) if len(parts["validation"]) else None
     scored = {name: to_device(parts[name]) for name in ("validation", "test") if len(parts[name])}
-    return Task(batch(parts["train"]), validation, whole, scored, metric)
-
-
-def fastest_form(features: Any, normalize_rows: bool) -> Any:
-    """Features as a matrix, sparse if that is quicker, and the identity if there are none."""
-    if features is None or features.shape[1:] == (0,):
-        return scipy.sparse.eye_array(features.shape[0], dtype=np.float32, format="csr")
-    if scipy.sparse.issparse(features):
-        features = scipy.sparse.csr_array(features)
-    else:
-        features = np.asarray(features).reshape(len(features), -1)
-        if np.count_nonzero(present := features != 0) < SPARSE_BELOW * features.size:
-            places = np.flatnonzero(present)
-            features = scipy.sparse.csr_array(
-                (features.ravel()[places], np.divmod(places, features.shape[1])), features.shape
-            )
-    features = features.astype(float_dtype(features), copy=False)
-    if not normalize_rows:
-        return features
-    sums = abs(features).sum(axis=1)
-    return scipy.sparse.diags_array(1 / np.where(sums, sums, 1)) @ features
+    return Task(batch(parts["train"]), validation, whole, scored, metric, batch_size)

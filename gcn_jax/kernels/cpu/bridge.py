@@ -39,10 +39,11 @@ class Variant:
     inputs: tuple[tuple[str, tuple[int, ...]], ...]
     outputs: tuple[tuple[str, tuple[int, ...]], ...]
     threaded: bool
+    phases: int
 
     @property
     def name(self) -> str:
-        return f"gcn_jax.{self.kernel.__name__}{self.options, self.inputs, self.outputs, self.threaded}"
+        return f"gcn_jax.{self.kernel.__name__}{self.options, self.inputs, self.outputs, self.threaded, self.phases}"
 
 
 def call(
@@ -51,12 +52,16 @@ def call(
     outputs: Sequence[Any],
     *,
     threaded: bool,
+    phases: int = 1,
     aliases: dict[int, int] | None = None,
     **options: Any,
 ) -> Sequence[jax.Array]:
-    """Runs `kernel(code, chunk, chunks, *inputs, *outputs, **options)` for every chunk, as an XLA operation."""
+    """Runs `kernel(code, chunk, chunks, *inputs, *outputs, **options)` for every chunk, as an XLA operation.
+
+    A threaded kernel may have several phases: `chunk` then counts on, and a phase starts when the last has ended.
+    """
     input_rows, output_rows = (tuple((a.dtype.name, a.shape[1:]) for a in arrays) for arrays in (inputs, outputs))
-    variant = Variant(kernel, tuple(options.items()), input_rows, output_rows, threaded)
+    variant = Variant(kernel, tuple(options.items()), input_rows, output_rows, threaded, phases)
     with _lock:
         if variant not in _engines:
             _engines[variant] = _register(variant)
@@ -149,7 +154,7 @@ def _emit_handler(module: ir.Module, variant: Variant, run_chunk: ir.Function) -
     if variant.threaded:
         for output in _buffers(code, frame, abi.CallFrame.rets, variant.outputs):
             _advise_huge_pages(code, output)
-        _share_out(code, frame, run_chunk)
+        _share_out(code, frame, run_chunk, variant.phases)
     else:
         builder.call(run_chunk, [frame, INDEX(0), INDEX(1)])
     builder.ret(POINTER(None))
@@ -166,11 +171,11 @@ def _advise_huge_pages(code: Code, output: Buffer) -> None:
         code.call("madvise", INT32, page, size - mmap.PAGESIZE, INT32(mmap.MADV_HUGEPAGE))
 
 
-def _share_out(code: Code, frame: Any, run_chunk: ir.Function) -> None:
+def _share_out(code: Code, frame: Any, run_chunk: ir.Function, phases: int) -> None:
     """The caller claims chunks along with its helpers, so a busy pool can slow it but never block it."""
     builder = code.builder
     helper = Code(ir.Function(code.module, ir.FunctionType(ir.VoidType(), [POINTER]), "helper"))
-    _claim_chunks(helper, helper.arguments[0], run_chunk)
+    _claim_chunks(helper, helper.arguments[0], run_chunk, phases)
     _leave(helper, helper.arguments[0])
     helper.builder.ret_void()
 
@@ -186,9 +191,8 @@ def _share_out(code: Code, frame: Any, run_chunk: ir.Function) -> None:
     for _ in code.range(1, threads):
         with code.when(_call_pool(code, frame, abi.Api.thread_pool_schedule, helper.builder.function, job)):
             _leave(code, job)
-    _claim_chunks(code, job, run_chunk)
-    for _ in code.repeat_while(lambda: _add(code, job, Job.finished, 0) < chunks):
-        code.call("sched_yield", INT32)
+    _claim_chunks(code, job, run_chunk, phases)
+    _wait_for(code, job, chunks * phases)
     _leave(code, job)
 
 
@@ -219,13 +223,21 @@ def _add(code: Code, job: Any, field: Any, amount: int) -> Value:
     return Value(code, code.builder.atomic_rmw("add", _field(code, job, field), INDEX(amount), "acq_rel"))
 
 
-def _claim_chunks(code: Code, job: Any, run_chunk: ir.Function) -> None:
+def _claim_chunks(code: Code, job: Any, run_chunk: ir.Function, phases: int) -> None:
     frame, chunks = _read(code, job, Job.frame), Value(code, _read(code, job, Job.chunks, kind=INDEX))
     chunk = Variable(_add(code, job, Job.claimed, 1))
-    for _ in code.repeat_while(lambda: chunk.value < chunks):
+    for _ in code.repeat_while(lambda: chunk.value < chunks * phases):
+        if phases > 1:
+            _wait_for(code, job, chunk.value / chunks * chunks)
         code.builder.call(run_chunk, [frame, chunk.value.raw, chunks.raw])
         _add(code, job, Job.finished, 1)
         chunk.value = _add(code, job, Job.claimed, 1)
+
+
+def _wait_for(code: Code, job: Any, finished: Value) -> None:
+    """Chunks are claimed in order, so all that is waited for is already running."""
+    for _ in code.repeat_while(lambda: _add(code, job, Job.finished, 0) < finished):
+        code.call("sched_yield", INT32)
 
 
 def _leave(code: Code, job: Any) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 import jax
 
 from gcn_jax.kernels.cpu import bridge
-from gcn_jax.kernels.cpu.vectors import Buffer, Code, SafeIndex, Value
+from gcn_jax.kernels.cpu.vectors import CACHE_LINE, Buffer, Code, SafeIndex, Value, Variable
 from gcn_jax.kernels.rows import Rows
 
 THREADED_BYTES = 2**22  # Less traffic than this is over before a second thread wakes.
-PREFETCHED_BYTES = 2**23  # A smaller operand stays in the cache by itself.
-PREFETCH_DISTANCE = 12
+PREFETCHED_BYTES = 2**22  # A smaller operand stays in the cache by itself.
+PREFETCH_ENTRIES = 12  # How far ahead; for narrow rows, which take less time each, further.
 
 
 @dataclass
@@ -49,8 +50,12 @@ class Walk:
     stored_at: Buffer | None
     prefetch: bool
 
-    def rows(self) -> Iterator[Value]:
-        return map(_safe, self._share(self.code.index(0), self.offsets.length - 1))
+    def rows(self, of: Buffer | None = None) -> Iterator[Value]:
+        """This chunk's share of the matrix's rows, or of a buffer's."""
+        return map(_safe, self._share(self.code.index(0), self.offsets.length - 1 if of is None else of.length))
+
+    def in_phase(self, phase: Value) -> AbstractContextManager[Any]:
+        return self.code.when((self.chunk / self.chunks).equals(phase))
 
     def tiles(self, buffer: Buffer, live: int = 1) -> Iterator[Tile]:
         """Tiles of the buffer's rows, small enough for `live` of them to stay in registers."""
@@ -61,19 +66,44 @@ class Walk:
                 yield Tile(head, count, column, size, head * width + column)
 
     def entries(
-        self, row: Value, tile: Tile, *, by_column: Sequence[Buffer] = (), by_entry: Sequence[Buffer] = ()
+        self,
+        row: Value,
+        tile: Tile,
+        *,
+        by_column: Sequence[Buffer] = (),
+        by_entry: Sequence[Buffer] = (),
+        unroll: int = 1,
     ) -> Iterator[tuple[Value, Value]]:
-        """(entry, column) pairs of a row. The buffers named are fetched ahead, as the loop will read them."""
+        """(entry, column) pairs of a row. The buffers named are fetched ahead, as the loop will read them.
+
+        With `unroll`, yields that many pairs in one loop, and then one more in a loop over the rest.
+        """
         stop = self.offsets.index(_safe(row + 1)).minimum(self.columns.length)
-        for position in map(_safe, self.code.range(self.offsets.index(row), stop)):
-            if self.prefetch:
-                ahead = _safe((position + PREFETCH_DISTANCE).minimum(self.columns.length - 1))
-                for buffer in by_column:
-                    buffer.prefetch(self.columns.index(ahead), tile.start, tile.lanes)
-                if self.stored_at is not None:
-                    for buffer in by_entry:
-                        buffer.prefetch(self.stored_at.index(ahead), tile.head, tile.heads)
-            yield position if self.stored_at is None else self.stored_at.index(position), self.columns.index(position)
+        first = Variable(self.offsets.index(row))
+        for step in dict.fromkeys((unroll, 1)):
+            for _ in self.code.repeat_while(lambda step=step: first.value + (step - 1) < stop):  # type: ignore[misc]
+                for position in (_safe(first.value + offset) for offset in range(step)):
+                    if self.prefetch:
+                        self._fetch_ahead(position, tile, by_column, by_entry)
+                    yield (
+                        position if self.stored_at is None else self.stored_at.index(position),
+                        self.columns.index(position),
+                    )
+                first.value += step
+
+    def _fetch_ahead(
+        self, position: Value, tile: Tile, by_column: Sequence[Buffer], by_entry: Sequence[Buffer]
+    ) -> None:
+        distance = PREFETCH_ENTRIES * (3 if tile.lanes <= 16 else 1)
+        ahead = _safe((position + distance).minimum(self.columns.length - 1))
+        for buffer in by_column:
+            buffer.prefetch(self.columns.index(ahead), tile.start, tile.lanes)
+        if self.stored_at is not None:
+            for buffer in by_entry:
+                buffer.prefetch(self.stored_at.index(ahead), tile.head, tile.heads)
+
+    def has_entries(self, row: Value) -> Value:
+        return self.offsets.index(row) < self.offsets.index(_safe(row + 1))
 
     def clear_masked(self, out: Buffer) -> None:
         """Zeroes the results of the entries that belong to no row."""
@@ -84,8 +114,8 @@ class Walk:
                 out.store(entry, tile.start, out.full(tile.lanes, 0.0))
 
     def _share(self, start: Value, stop: Value) -> Iterator[Value]:
-        count = stop - start
-        return self.code.range(start + count * self.chunk / self.chunks, start + count * (self.chunk + 1) / self.chunks)
+        count, chunk = stop - start, self.chunk - self.chunk / self.chunks * self.chunks
+        return self.code.range(start + count * chunk / self.chunks, start + count * (chunk + 1) / self.chunks)
 
 
 def _safe(index: Value) -> Value:
@@ -111,9 +141,9 @@ def over_rows(kernel: Callable[..., None]) -> Callable[..., Sequence[jax.Array]]
             emit,
             [*structure, *inputs],
             outputs,
-            threaded=traffic > THREADED_BYTES,
+            threaded=traffic > THREADED_BYTES or "phases" in options,
             permuted=rows.stored_at is not None,
-            prefetch=inputs[-1].size * inputs[-1].dtype.itemsize > PREFETCHED_BYTES,
+            prefetch=row_bytes > CACHE_LINE // 2 and inputs[-1].size * inputs[-1].dtype.itemsize > PREFETCHED_BYTES,
             **options,
         )
 

@@ -1,0 +1,134 @@
+"""GraphSAGE (Hamilton et al. 2017)."""
+
+from typing import Any, Literal, NamedTuple, get_args
+
+import jax
+import jax.numpy as jnp
+
+from gcn_jax.arrays import inverse_power, sum_dtype
+from gcn_jax.errors import InputError, check_choice
+from gcn_jax.functional.gcn import gcn_conv
+from gcn_jax.functional.linear import add_bias, project, project_receivers, sender_features, takes_vectors
+from gcn_jax.kernels.portable import uniform
+from gcn_jax.operators.adjacency import non_negative
+from gcn_jax.operators.messages import neighbor_max
+from gcn_jax.operators.operator import Operator
+
+Aggregator = Literal["mean", "gcn", "pool", "lstm"]
+LSTM_BLOCKS = 32
+
+
+class Pool(NamedTuple):
+    """The layer before the maximum: `weight` (features, hidden) and `bias` (hidden,)."""
+
+    weight: jax.Array
+    bias: jax.Array
+
+
+class LSTM(NamedTuple):
+    """`weight` (features, 4 hidden), `recurrent` (hidden, 4 hidden) and `bias`, gated in PyTorch's order."""
+
+    weight: jax.Array
+    recurrent: jax.Array
+    bias: jax.Array
+
+
+@takes_vectors
+def sage_conv(
+    operator: Operator,
+    x: Any,
+    self_weight: jax.Array | None,
+    neighbor_weight: jax.Array,
+    bias: jax.Array | None = None,
+    *,
+    aggregator: Aggregator = "mean",
+    inner: Pool | LSTM | None = None,
+    normalize: bool = False,
+    max_neighbors: int = 25,
+    key: jax.Array | None = None,
+) -> jax.Array:
+    """h_i W_self + aggregate(h_j) W_neighbor + b. A node without neighbours aggregates to 0.
+
+    Args:
+        operator: Usually `adjacency(graph)`.
+        x: (senders, features): dense, sparse, or None for X = I. Or a pair: the senders' and the receivers'.
+        self_weight: (features, out), or None to leave the term out, as the paper does with "gcn".
+        neighbor_weight: (features, out), or (hidden, out) after `inner`.
+        bias: (out,)
+        aggregator: "mean" is weighted by the edges. "gcn" is that mean with the node itself at weight 1. "pool" is
+            the maximum of ReLU(h_j W + b), and "lstm" the last output of an LSTM over the neighbours.
+        inner: The weights of "pool" or of "lstm".
+        normalize: Scale each output row to length 1.
+        max_neighbors: The LSTM reads at most this many, evenly spaced among a node's edges.
+        key: Shuffles what the LSTM reads, as in training. Without it, neighbours come in the order of the edges.
+    """
+    check_choice("aggregator", aggregator, get_args(Aggregator))
+    features = sender_features(operator, x)
+    if aggregator == "pool" and isinstance(inner, Pool):
+        pooled = neighbor_max(operator, jax.nn.relu(add_bias(project(features, inner.weight), inner.bias)))
+        out = project(pooled, neighbor_weight)
+    elif aggregator == "lstm" and isinstance(inner, LSTM):
+        gates = add_bias(project(features, inner.weight), inner.bias)
+        out = project(_lstm(operator, gates, inner.recurrent, max_neighbors, key), neighbor_weight)
+    elif aggregator == "mean" and inner is None:
+        out = neighbor_mean(operator, gcn_conv(operator, features, neighbor_weight))
+    elif aggregator == "gcn" and inner is None:
+        if isinstance(x, tuple) or operator.bipartite:
+            total = gcn_conv(operator, features, neighbor_weight) + project_receivers(operator, x, neighbor_weight)
+        else:
+            total = operator @ (projected := project(features, neighbor_weight)) + projected[: operator.shape[0]]
+        out = neighbor_mean(operator, total, extra=1)
+    else:
+        raise InputError('inner must be a Pool for the aggregator "pool", an LSTM for "lstm", and otherwise None.')
+    out = add_bias(out if self_weight is None else out + project_receivers(operator, x, self_weight), bias)
+    return l2_normalize(out) if normalize else out
+
+
+def neighbor_mean(operator: Operator, total: jax.Array, extra: float = 0) -> jax.Array:
+    """Divides each row of a neighbour sum by its total weight."""
+    degrees = non_negative(operator) @ jnp.ones((operator.shape[1], 1), sum_dtype(total)) + extra
+    return (total * inverse_power(degrees, 1)).astype(total.dtype)
+
+
+def l2_normalize(x: jax.Array) -> jax.Array:
+    """Rows of length 1. A zero row stays zero, with a zero gradient."""
+    return (x * inverse_power(jnp.sum(x.astype(sum_dtype(x)) ** 2, axis=-1, keepdims=True), 0.5)).astype(x.dtype)
+
+
+def _lstm(operator: Operator, gates: jax.Array, recurrent: jax.Array, most: int, key: jax.Array | None) -> jax.Array:
+    rows, count, hidden = operator.pattern.by_receiver, operator.shape[0], len(recurrent)
+    if most < 1:
+        raise InputError(f"max_neighbors is {most}; it must be at least 1.")
+    if not operator.pattern.size:
+        return jnp.zeros((count, hidden), gates.dtype)
+    most, recurrent = min(most, operator.pattern.size), recurrent.astype(gates.dtype)
+    ids = jnp.arange(count) if operator.node_ids is None else operator.node_ids[:count]
+    degrees, steps = jnp.diff(rows.offsets), jnp.arange(most)[:, None]
+
+    @jax.checkpoint
+    def run(nodes: jax.Array) -> jax.Array:
+        length, turn, shift = jnp.minimum(degrees[nodes], most), steps, 0.0
+        if key is not None:
+            draws = uniform(jax.random.key_data(key)[:2], ids[nodes] * (most + 1) + jnp.arange(most + 1)[:, None])
+            turn, shift = jnp.argsort(jnp.where(steps < length, draws[1:], 2), axis=0), draws[0]
+        spaced = ((turn + shift) * (degrees[nodes] / jnp.maximum(length, 1))).astype(jnp.int32)
+        places = jnp.where(degrees[nodes] > most, jnp.minimum(spaced, degrees[nodes] - 1), turn)
+        senders = jnp.where(steps < length, rows.columns[rows.offsets[nodes] + places], 0)
+
+        def read(state: Any, inputs: jax.Array, live: jax.Array) -> Any:
+            let_in, forget, candidate, let_out = jnp.split(inputs + state[0] @ recurrent, 4, axis=-1)
+            cell = jax.nn.sigmoid(forget) * state[1] + jax.nn.sigmoid(let_in) * jnp.tanh(candidate)
+            return jnp.where(live[:, None], jax.nn.sigmoid(let_out) * jnp.tanh(cell), state[0]), cell
+
+        def step(state: Any, one: Any) -> tuple[Any, None]:
+            return jax.lax.cond(one[1].any(), read, lambda state, *_: state, state, *one), None
+
+        zeros = jnp.zeros((len(nodes), hidden), gates.dtype)
+        inputs = jnp.asarray(gates).at[senders].get(mode="fill", fill_value=jnp.nan)
+        return jax.lax.scan(step, (zeros, zeros), (inputs, steps < length))[0][0]
+
+    # Nodes of like degree share a block, which then skips the steps that none of them needs.
+    order = jnp.argsort(degrees)
+    size = min(max(-(-count // LSTM_BLOCKS), 128), count)
+    outputs = jax.lax.map(run, jnp.pad(order, (0, -count % size), mode="edge").reshape(-1, size))
+    return outputs.reshape(-1, hidden)[jnp.argsort(order)]

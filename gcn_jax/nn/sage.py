@@ -1,0 +1,85 @@
+"""GraphSAGE's layer and model."""
+
+from typing import Any
+
+import jax
+from flax import linen
+from jraph import GraphsTuple
+
+from gcn_jax.functional.sage import LSTM, Aggregator, Pool, sage_conv
+from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias, receiver_feature_count
+from gcn_jax.nn.stack import Layer, Stack
+from gcn_jax.operators.adjacency import adjacency, non_negative
+from gcn_jax.operators.operator import Operator
+
+
+def _neighbors(graph: GraphsTuple, aggregator: Aggregator) -> Operator:
+    if aggregator in ("pool", "lstm"):
+        return adjacency(graph, weights=False)
+    # The "gcn" aggregator counts the node itself, once.
+    return non_negative(adjacency(graph, self_loops="remove" if aggregator == "gcn" else "keep"))
+
+
+class SAGEConv(linen.Module):
+    """h_i W_self + aggregate(h_j) W_neighbor + b; see `functional.sage_conv`. "gcn" has no W_self.
+
+    `inner_features` is the width of the pooling layer or of the LSTM, by default that of the input. In training the
+    LSTM's order is drawn from the "dropout" stream.
+    """
+
+    features: int
+    aggregator: Aggregator = "mean"
+    normalize: bool = False
+    use_bias: bool = True
+    inner_features: int | None = None
+    max_neighbors: int = 25
+
+    @linen.compact
+    def __call__(self, graph: GraphsTuple | Operator, x: Any = None, *, train: bool = False) -> jax.Array:
+        operator = operator_of(graph, x, lambda graph: _neighbors(graph, self.aggregator))
+        count = feature_count(x, operator.shape[1])
+        width = self.inner_features or count if self.aggregator in ("pool", "lstm") else count
+
+        def matrix(name: str, *shape: int) -> jax.Array:
+            return self.param(name, glorot_each, shape)
+
+        inner: Pool | LSTM | None = None
+        if self.aggregator == "pool":
+            inner = Pool(
+                matrix("pool_kernel", count, width), self.param("pool_bias", linen.initializers.zeros, (width,))
+            )
+        elif self.aggregator == "lstm":
+            bias = self.param("lstm_bias", linen.initializers.zeros, (4 * width,))
+            inner = LSTM(matrix("lstm_kernel", count, 4 * width), matrix("recurrent_kernel", width, 4 * width), bias)
+        return sage_conv(
+            operator,
+            x,
+            None
+            if self.aggregator == "gcn"
+            else matrix("self_kernel", receiver_feature_count(x, operator), self.features),
+            matrix("neighbor_kernel", width, self.features),
+            optional_bias(self, self.features),
+            aggregator=self.aggregator,
+            inner=inner,
+            normalize=self.normalize,
+            max_neighbors=self.max_neighbors,
+            key=self.make_rng("dropout") if train and self.aggregator == "lstm" else None,
+        )
+
+
+class SAGE(Stack):
+    """A stack of `SAGEConv`. With `l2_normalize`, every hidden layer's rows have length 1."""
+
+    aggregator: Aggregator = "mean"
+    l2_normalize: bool = False
+
+    one_hop = True
+
+    @linen.nowrap
+    def operator(self, graph: GraphsTuple) -> Operator:
+        return _neighbors(graph, self.aggregator)
+
+    def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
+        normalize = self.l2_normalize and not layer.last
+        convolution = SAGEConv(layer.features, self.aggregator, normalize, self.bias, self.hidden, name=layer.name)
+        return convolution(operator, x, train=layer.train)
