@@ -17,6 +17,10 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+parity: $(PEERS)/installed  ## Compare the layers with PyG's and DGL's
+	$(PEERS)/bin/python -m pip install -q -e . hypothesis pytest
+	DGLBACKEND=pytorch $(PEERS)/bin/pytest -q -o addopts= tests/parity
+
 bench: $(VENV)/installed $(PEERS)/installed  ## All suites, or some: make bench SUITES="gcn products"
 	$(BIN)/python -m experiments.benchmarks.run --peer-python $(PEERS)/bin/python $(if $(SUITES),--suites $(SUITES))
 

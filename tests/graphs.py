@@ -106,4 +106,4 @@ def with_ones(layer, graph, x, **options):
     def fill(path, leaf):
         return np.full(leaf.shape, "kernel" in path[-1].key, np.float32)
 
-    return layer.apply(jax.tree.map_with_path(fill, shapes), graph, x, **options)
+    return layer.apply(jax.tree.map_with_path(fill, shapes), graph, x, rngs=jax.random.key(0), **options)

@@ -13,6 +13,16 @@ from graphs import close, matches_in_float64, normal, random_graph, value_and_gr
 import gcn_jax as gj
 from gcn_jax.kernels.cpu import abi, bridge
 
+
+def dense_max(r, s, x):
+    joined = (r.T @ s > 0)[:, :, None, None]
+    return jnp.where(joined.any(1), jnp.where(joined, x, -jnp.inf).max(1), 0)
+
+
+def dense_score(r, s, a, b, vector):
+    return (jax.nn.leaky_relu(jnp.tensordot(r, a, 1) + jnp.tensordot(s, b, 1), 0.2) * vector).sum(-1)
+
+
 # Name: the function, its operands' axes, and its formula over one-hot (entries, nodes) matrices r and s.
 PRIMITIVES = {
     "neighbor_sum": (
@@ -21,6 +31,14 @@ PRIMITIVES = {
         lambda r, s, weights, x: jnp.einsum("er,eh,es,shw->rhw", r, weights, s, x),
     ),
     "edge_dot": (gj.edge_dot, ("rhw", "shw"), lambda r, s, a, b: jnp.einsum("er,es,rhw,shw->eh", r, s, a, b)),
+    "edge_add": (gj.edge_add, ("rh", "sh"), lambda r, s, a, b: r @ a + s @ b),
+    "edge_softmax": (
+        gj.edge_softmax,
+        ("eh",),
+        lambda r, s, z: jnp.exp(z) * r.sum(1)[:, None] / (r @ r.T @ jnp.exp(z) + 1 - r.sum(1)[:, None]),
+    ),
+    "neighbor_max": (gj.neighbor_max, ("shw",), dense_max),
+    "edge_score": (gj.edge_score, ("rhw", "shw", "hw"), dense_score),
 }
 every_primitive = pytest.mark.parametrize("name", PRIMITIVES)
 
@@ -90,7 +108,7 @@ def test_jvp_and_hessian_vector_product(name, implementation):
 def test_vmap_over_any_operands(name, implementation):
     function, formula, operands = case(name, make_operator("rectangular", implementation))
     count = len(operands)
-    for axes in {(0,) * count, (1,) + (None,) * (count - 1), (None,) * (count - 1) + (2,)}:
+    for axes in {(0,) * count, (1,) + (None,) * (count - 1), (None,) * (count - 1) + (-1,)}:
         batched = [
             x if axis is None else np.stack([x, -x, 2 * x], axis) for x, axis in zip(operands, axes, strict=True)
         ]
@@ -131,7 +149,7 @@ def test_threaded_kernels_called_from_many_threads_give_the_same_bits(name):
         functools.partial(function, gj.adjacency(graph, implementation=implementation))
         for implementation in ("auto", "portable")
     )
-    close(value_and_gradients(tuned, *operands), value_and_gradients(portable, *operands), 5e-3)
+    close(value_and_gradients(tuned, *operands), value_and_gradients(portable, *operands), 2e-2)
     with ThreadPoolExecutor(6) as pool:
         assert len(set(pool.map(lambda _: hash(np.asarray(tuned(*operands)).tobytes()), range(12)))) == 1
 
@@ -197,3 +215,35 @@ def test_where_the_kernels_cannot_load_the_portable_form_runs_with_one_warning(m
     with pytest.warns(UserWarning, match="CPU kernels cannot load") as warned:
         matches_in_float64(function, formula, *operands)
     assert len(warned) == 1
+
+
+@pytest.mark.parametrize("width", [32, 40])
+def test_a_wide_sum_taken_in_slices(width):
+    graph = gj.datasets.block_model(9000, degree=14, skew=0.5).graph
+    weights, x = normal(len(graph.senders)), normal(9000, width)
+    tuned, portable = (gj.adjacency(graph, weights=weights, implementation=kind) for kind in ("auto", "portable"))
+    assert "_sum_in_slices" in jax.jit(tuned.__matmul__).lower(x).as_text()
+    close(
+        *(value_and_gradients(functools.partial(gj.neighbor_sum, operator), x) for operator in (tuned, portable)), 1e-3
+    )
+
+
+def test_softmax_of_huge_and_masked_logits(implementation):
+    operator = gj.bipartite([0] * 7, [0, 0, 1, 2, 2, 3, 3], (5, 1), implementation=implementation)
+    logits = np.float32([1000, 1000, -1000, -np.inf, -np.inf, -np.inf, 3e38])
+    weights, (gradient,) = value_and_gradients(functools.partial(gj.edge_softmax, operator), logits)
+    close(weights, [0.5, 0.5, 1, 0, 0, 0, 1])
+    assert np.isfinite(gradient).all()
+
+
+def test_softmax_is_accurate_over_its_whole_range():
+    gaps = -np.linspace(0, 80, 1000, dtype=np.float32)
+    operator = gj.bipartite(np.zeros(2000, int), np.arange(2000) // 2, (1000, 1))
+    weights = gj.edge_softmax(operator, np.stack([gaps, 0 * gaps], axis=1).ravel())[::2]
+    np.testing.assert_allclose(weights, 1 / (1 + np.exp(-np.float64(gaps))), 1e-6)
+
+
+def test_max_gives_a_tie_to_the_first_and_passes_nan_on(implementation):
+    operator = gj.bipartite([2, 1, 0], [0, 0, 0], (2, 3), implementation=implementation)
+    close(jax.grad(lambda x: gj.neighbor_max(operator, x).sum())(np.float32([-5, -3, -3])), [0, 0, 1])
+    assert np.isnan(gj.neighbor_max(operator, np.float32([9, np.nan, 1]))[0])

@@ -91,7 +91,10 @@ def pyg_layers(
         return [nn.SAGEConv(a, b) for a, b, _ in shapes], (as_torch(matrix),)
     looped = edge_index(with_loops(matrix))
     if model == "monet":
-        return [nn.GMMConv(a, b, 2, spec["kernels"], aggr="add", root_weight=False) for a, b, _ in shapes], (looped,)
+        layers = [nn.GMMConv(a, b, 2, spec["kernels"], aggr="add", root_weight=False) for a, b, _ in shapes]
+        for layer in layers:
+            layer.root = None  # Without a root weight, PyG never sets it.
+        return layers, (looped,)
     layer = nn.GATConv if model == "gat" else nn.GATv2Conv
     return [layer(a, b, heads, dropout=spec["attention_dropout"], add_self_loops=False) for a, b, heads in shapes], (
         looped,

@@ -1,6 +1,5 @@
 """The graphs and models that both sides are given."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from jraph import GraphsTuple
 
 import gcn_jax as gj
+from experiments.local_data import local_file
 
 SNAP = {"facebook": "snap/facebook_combined.txt", "web-NotreDame": "snap/web-NotreDame.txt.gz"}
 
@@ -48,11 +48,7 @@ def arxiv_like(scale: float = 1.0) -> gj.Dataset:
 
 
 def snap(name: str) -> GraphsTuple:
-    path = Path(os.environ.get("GCN_JAX_DATA", ".")) / SNAP[name]
-    if not path.is_file():
-        raise SystemExit(
-            f"Get {path.name} from https://snap.stanford.edu/data/ and put it at $GCN_JAX_DATA/{SNAP[name]}."
-        )
+    path = local_file(SNAP[name], "https://snap.stanford.edu/data/")
     return gj.to_undirected(gj.from_edges(*np.loadtxt(path, dtype=np.int32, unpack=True)))
 
 

@@ -70,11 +70,11 @@ def _bounds(laplacian: Operator) -> Bounds:
     laplacian = jax.lax.stop_gradient(laplacian)
     count, dtype = laplacian.shape[0], laplacian.values.dtype
     sizes = jnp.array([count]) if laplacian.n_node is None else laplacian.n_node
-    owner = graph_ids(sizes, count)
+    owner = graph_ids(sizes, count) if len(sizes) > 1 else jnp.zeros(count, jnp.int32)
 
     def per_graph(values: jax.Array, reduce: Any = jax.ops.segment_sum) -> jax.Array:
-        if len(sizes) == 1 and reduce is jax.ops.segment_sum:
-            return values.sum()[None]
+        if len(sizes) == 1:
+            return (values.sum() if reduce is jax.ops.segment_sum else values.max(initial=0))[None]
         return reduce(values, owner, len(sizes), indices_are_sorted=True)
 
     def spread(values: jax.Array) -> jax.Array:
@@ -82,8 +82,7 @@ def _bounds(laplacian: Operator) -> Bounds:
 
     # A node's start value depends on its place in its own graph, so that batching changes nothing.
     start = (
-        uniform((np.uint32(1), np.uint32(2)), jnp.arange(count) - (jnp.cumsum(sizes) - sizes)[owner]).astype(dtype)
-        - 0.5
+        uniform((np.uint32(1), np.uint32(2)), jnp.arange(count) - spread(jnp.cumsum(sizes) - sizes)).astype(dtype) - 0.5
     )
     diagonal = laplacian.with_values(laplacian.values * (laplacian.senders == laplacian.receivers)) @ jnp.ones(
         count, dtype
@@ -137,6 +136,6 @@ def _spectral_radius(matrix: Any) -> float:
         return np.abs(np.linalg.eigvals(matrix.toarray())).max()
     start = np.random.default_rng(0).normal(size=matrix.shape[0])
     try:
-        return np.abs(linalg.eigs(matrix, 1, v0=start, tol=1e-4, maxiter=30)[0][0]) * (1 + MARGIN)
+        return np.abs(linalg.eigs(matrix, 1, v0=start, tol=1e-3, ncv=60, maxiter=40)[0][0]) * (1 + MARGIN)
     except linalg.ArpackNoConvergence:  # As on a long directed cycle, where the bound is tight anyway.
         return np.inf

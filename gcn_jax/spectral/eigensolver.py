@@ -62,7 +62,7 @@ def _filtered_iteration(laplacian: Operator, k: int) -> tuple[np.ndarray, np.nda
         vectors = vectors @ rotation
         residual = np.linalg.norm(images @ rotation[:, :k] - vectors[:, :k] * values[:k], axis=0).max()
         # The floor is the rounding of an operator that was stored in float32.
-        if residual <= 1e-5 * (values[-1] - bottom) + 1e-9 * (top - bottom):
+        if residual <= 1e-5 * (values[-1] - bottom) + 2e-7 * (top - bottom):
             return values, vectors
         # T_degree stays within 1 on [cut, top], and grows to about e^16 at the bottom of the spectrum.
         cut = min(max(values[-1], values[k - 1] + 0.01 * abs(values[k - 1])), top - 0.01 * (top - bottom))

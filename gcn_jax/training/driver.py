@@ -16,7 +16,7 @@ from gcn_jax.training.task import Task
 
 CHUNK_SECONDS = 0.5  # How often the host looks up, to show progress and notice Ctrl-C.
 CHUNK_STEPS = 10  # A chunk faults its scratch memory in afresh, which a few steps must repay.
-SIDE_BY_SIDE_BYTES = 2**28  # A run with more scratch memory than this keeps every core busy by itself.
+LARGE_BYTES = 2**27  # A run with more scratch memory than this keeps every core busy by itself.
 
 
 @dataclass
@@ -67,6 +67,9 @@ def run_jobs(
         advancing = pool.submit(loop.advance.lower(*arguments, state, np.int32(0)).compile)
         scoring = pool.submit(loop.score.lower(*arguments, state).compile)
     start, advance, score = starting.result(), advancing.result(), scoring.result()
+    scratch, on_cpu = getattr(advance.memory_analysis(), "temp_size_in_bytes", 0), jax.default_backend() == "cpu"
+    if on_cpu and scratch >= LARGE_BYTES:
+        advance = loop.advance.lower(*arguments, state, np.int32(0), scratch=scratch).compile()
     chunk = 1
 
     def run(job: Job) -> Run:
@@ -93,8 +96,7 @@ def run_jobs(
             job.seed, diverged, epoch, int(state.best_epoch), validation, test, curves, seconds, variables, outputs
         )
 
-    scratch = getattr(advance.memory_analysis(), "temp_size_in_bytes", 0)
-    workers = _cores() if jax.default_backend() == "cpu" and scratch < SIDE_BY_SIDE_BYTES else 1
+    workers = _cores() if on_cpu and scratch < LARGE_BYTES else 1
     with ThreadPoolExecutor(workers) as pool:
         try:
             yield from pool.map(run, jobs)

@@ -12,6 +12,7 @@ import optax
 from flax import linen
 
 from gcn_jax.errors import InputError
+from gcn_jax.kernels.scratch import after_reserving
 from gcn_jax.training.objectives import METRICS, cross_entropy
 from gcn_jax.training.stopping import Records, Stopping
 from gcn_jax.training.task import Batch, Task
@@ -66,9 +67,15 @@ def start(program: Program, task: Task, numbers: Numbers, seed: jax.Array) -> St
     )
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=3)
-def advance(program: Program, task: Task, numbers: Numbers, state: State, until: jax.Array) -> tuple[State, jax.Array]:
-    """Trains until epoch `until`, at most `CHUNK` on, or until the run ends. Also returns those epochs' `CURVES`."""
+@functools.partial(jax.jit, static_argnums=0, static_argnames="scratch", donate_argnums=3)
+def advance(
+    program: Program, task: Task, numbers: Numbers, state: State, until: jax.Array, scratch: int = 0
+) -> tuple[State, jax.Array]:
+    """Trains until epoch `until`, at most `CHUNK` on, or until the run ends. Also returns those epochs' `CURVES`.
+
+    `scratch` is the size of this program's own scratch memory, if that is to be put on huge pages.
+    """
+    until = after_reserving(scratch, until)
     first = state.epoch
 
     def body(carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:

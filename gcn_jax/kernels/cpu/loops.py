@@ -6,6 +6,7 @@ One thread owns each row and adds its entries in order, so results do not depend
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -26,6 +27,8 @@ def neighbor_sum(rows: Rows, inputs: Sequence[Any], outputs: Sequence[Any]) -> S
     lanes = CACHE_LINE // x.dtype.itemsize
     reused = rows.columns.size >= SLICED_DEGREE * max(senders, rows.count)
     if heads == 1 and width >= 2 * lanes and reused and senders in SLICED_SENDERS:
+        if rows.stored_at is not None:  # Every slice reads the weights, so put them in order once.
+            inputs, rows = [inputs[0].at[rows.stored_at].get(mode="clip"), x], replace(rows, stored_at=None)
         scratch = jax.ShapeDtypeStruct((senders, lanes), x.dtype)
         return _sum_in_slices(rows, inputs, [*outputs, scratch], phases=2 * math.ceil(width / lanes))
     return _sum(rows, inputs, outputs)
@@ -241,3 +244,7 @@ def dropout(
             zeros = values.like(0.0)
             values = zeros.where(values < 0.0, values) if relu else values
             out.store(row, start, zeros.where(dropped, values * factor.repeat(lanes)))
+
+
+def nothing(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> None:
+    """See `kernels.scratch`."""
