@@ -72,7 +72,7 @@ def responses() -> None:
 def two_graphs() -> dict[str, gj.Dataset]:
     """Two classes and one noisy feature, with nine edges in ten within a class, or across."""
     rng, size = np.random.default_rng(0), 800
-    labels, senders = np.arange(size) % 2, rng.integers(0, size, 3 * size)
+    labels, senders = np.arange(size) % 2, np.arange(3 * size) % size
     x = (labels - 0.5 + rng.normal(size=size)).astype(np.float32)[:, None]
     across = {"Neighbours alike: low-pass": 0.1, "Neighbours unlike: high-pass": 0.9}
     receivers = {

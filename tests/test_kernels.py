@@ -11,6 +11,7 @@ import pytest
 from graphs import close, matches_in_float64, normal, random_graph, value_and_gradients
 
 import gcn_jax as gj
+from gcn_jax.kernels.attention import attend
 from gcn_jax.kernels.cpu import abi, bridge
 
 
@@ -21,6 +22,11 @@ def dense_max(r, s, x):
 
 def dense_score(r, s, a, b, vector):
     return (jax.nn.leaky_relu(jnp.tensordot(r, a, 1) + jnp.tensordot(s, b, 1), 0.2) * vector).sum(-1)
+
+
+def dense_attention(r, s, a, b, x):
+    powers = jnp.exp(jax.nn.leaky_relu(r @ a + s @ b, 0.2))
+    return jnp.einsum("er,eh,es,shw->rhw", r, powers / (r @ r.T @ powers + 1 - r.sum(1)[:, None]), s, x)
 
 
 # Name: the function, its operands' axes, and its formula over one-hot (entries, nodes) matrices r and s.
@@ -39,6 +45,11 @@ PRIMITIVES = {
     ),
     "neighbor_max": (gj.neighbor_max, ("shw",), dense_max),
     "edge_score": (gj.edge_score, ("rhw", "shw", "hw"), dense_score),
+    "attend": (
+        lambda operator, *operands: attend(operator.pattern, None, *map(jnp.asarray, operands), 0.2),
+        ("rh", "sh", "shw"),
+        dense_attention,
+    ),
 }
 every_primitive = pytest.mark.parametrize("name", PRIMITIVES)
 

@@ -253,3 +253,12 @@ def test_ordered_convolution_is_its_formula(implementation, weighted, features, 
     for operator in (build(graph), jax.jit(build)(graph)):
         ours = functools.partial(functional.ordered_conv, operator)
         matches_in_float64(ours, lambda x, w: jnp.einsum("kij,jf,kfo->io", table, x, w), x, normal(3, features, out))
+
+
+@pytest.mark.parametrize(("heads", "width"), [(1, 7), (8, 8), (5, 40)])
+def test_fused_attention_drops_what_the_unfused_does(heads, width):
+    operator, drop = gj.adjacency(GRAPH, self_loops="fill"), functional.AttentionDropout(KEY, 0.1, 0.4, 0.2)
+    convolve = functools.partial(functional.gat_conv, operator, drop=drop)
+    arguments = normal(9, 4), normal(4, heads, width), normal(heads, width) / 3, normal(heads, width, seed=1) / 3
+    unfused = value_and_gradients(lambda *a: convolve(*a, return_attention=True)[0], *arguments)
+    close(value_and_gradients(convolve, *arguments), unfused, 1e-3)

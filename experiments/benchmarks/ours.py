@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 import gcn_jax as gj
+from experiments import chebnet_mnist
 from experiments.benchmarks.measuring import median_seconds, serve
 
 
@@ -65,6 +66,29 @@ def own_step(data: str, spec: dict[str, Any]) -> dict[str, Any]:
         name: median_seconds(lambda given=given: jax.block_until_ready(step(params, state, given, graph.nodes)))
         for name, given in (("operator", a_hat), ("graph", graph))
     }
+
+
+def filtering(data: str, order: int, signals: int) -> dict[str, Any]:
+    """Seconds for a first λmax, compilation included, and then for filtering, which finds λmax again."""
+    arrays = np.load(data)
+    laplacian = gj.laplacian(gj.from_edges(arrays["senders"], arrays["receivers"]))
+    x, began = (
+        jax.random.uniform(jax.random.key(0), (laplacian.shape[0], signals)).block_until_ready(),
+        time.perf_counter(),
+    )
+    gj.spectral.lambda_max(laplacian).block_until_ready()
+    return {
+        "lambda_max": time.perf_counter() - began,
+        "seconds": median_seconds(
+            lambda: gj.spectral.filter_signal(laplacian, gj.spectral.heat(1), x, order).block_until_ready()
+        ),
+    }
+
+
+def mnist_epoch(data: str) -> dict[str, Any]:
+    x, labels = (np.load(data)[name] for name in ("x", "labels"))
+    split = gj.Split(range(len(x) - 100), range(len(x) - 100, len(x)))
+    return {"seconds": chebnet_mnist.train("chebyshev", x, labels, split, epochs=4).runs[0].seconds / 4}
 
 
 if __name__ == "__main__":

@@ -250,5 +250,66 @@ def runs(data: str, library: str, layout: str, threads: int, seeds: int, spec: d
     return {"validation": float(np.mean(scores))}
 
 
+def filtering(data: str, order: int, signals: int) -> dict[str, Any]:
+    """Seconds for PyGSP to filter signals by a Chebyshev series."""
+    import pygsp
+
+    matrix = load(data)[0]
+    matrix.setdiag(0)
+    graph = pygsp.graphs.Graph(scipy.sparse.csr_matrix(matrix), lap_type="normalized")
+    graph.estimate_lmax("bounds")  # Its quickest estimate, and outside the timing.
+    x, heat = np.random.default_rng(0).random((graph.N, signals), np.float32), pygsp.filters.Heat(graph, 2)
+    return {"seconds": median_seconds(lambda: heat.filter(x, order=order))}
+
+
+def mnist_epoch(data: str, library: str) -> dict[str, Any]:
+    """Seconds for ChebNet's epoch on the exported images. DGL's layer takes no edge weights, and is let off them."""
+    import dgl
+    from torch_geometric import nn
+
+    arrays = np.load(data)
+    matrices = [scipy.sparse.csr_array(arrays[f"adjacency_{stage}"]) for stage in (0, 1)]
+    clusters = [torch.from_numpy(arrays[f"clusters_{stage}"]).long() for stage in (0, 1)]
+    sizes, batch = [int(ids.max()) + 1 for ids in clusters], 100
+    if library == "PyG":
+        layers = [nn.ChebConv(a, b, 25) for a, b in ((1, 32), (32, 64))]
+        graphs = [
+            (torch.from_numpy(np.stack(m.tocoo().coords)).long(), torch.from_numpy(m.tocoo().data)) for m in matrices
+        ]
+    else:
+        layers = [dgl.nn.ChebConv(a, b, 25, None) for a, b in ((1, 32), (32, 64))]
+        graphs = [dgl.batch([as_dgl(matrix)] * batch) for matrix in matrices]
+    head = torch.nn.Sequential(
+        torch.nn.Linear(sizes[1] * 64, 512), torch.nn.ReLU(), torch.nn.Dropout(), torch.nn.Linear(512, 10)
+    )
+    optimizer = torch.optim.SGD(torch.nn.ModuleList([*layers, head]).parameters(), 0.02, 0.9, fused=True)
+    x, labels = torch.from_numpy(arrays["x"]).split(batch), torch.from_numpy(arrays["labels"]).split(batch)
+
+    def logits(x: torch.Tensor) -> torch.Tensor:
+        x = x[..., None]
+        for layer, graph, ids, size in zip(layers, graphs, clusters, sizes, strict=True):
+            x = (
+                layer(x, *graph)
+                if library == "PyG"
+                else layer(graph, x.flatten(0, 1), [2.0] * batch).view(batch, len(ids), -1)
+            )
+            x = (
+                x.new_zeros(batch, size, x.shape[2])
+                .scatter_reduce(1, ids[:, None].expand_as(x), x, "amax", include_self=False)
+                .relu()
+            )
+        return head(x.flatten(1))
+
+    def epoch() -> None:
+        for images, classes in zip(x[:-1], labels[:-1], strict=True):
+            optimizer.zero_grad()
+            functional.cross_entropy(logits(images), classes).backward()
+            optimizer.step()
+        with torch.no_grad():
+            logits(x[-1])
+
+    return {"seconds": median_seconds(epoch)}
+
+
 if __name__ == "__main__":
     serve(globals())

@@ -1,5 +1,6 @@
 """Measures gcn_jax against the fastest peer, one process at a time, and writes a table for each suite."""
 
+import functools
 import json
 import operator
 import os
@@ -152,8 +153,26 @@ def scaling(bench: Bench) -> Iterator[Row]:
         }
 
 
+def spectral(bench: Bench) -> Iterator[Row]:
+    ours, peer = (side("filtering", "web-NotreDame", order=30, signals=64) for side in (bench.ours, bench.peer))
+    peers = [(bench.peer("mnist_epoch", "mnist", library=library)["seconds"], library) for library in ("PyG", "DGL")]
+    for work, mine, (seconds, name) in (
+        ("Order-30 filter, 64 signals, web-NotreDame", ours["seconds"], (peer["seconds"], "PyGSP")),
+        ("ChebNet epoch on 400 + 100 MNIST images", bench.ours("mnist_epoch", "mnist")["seconds"], min(peers)),
+    ):
+        yield {
+            "Work": work,
+            "gcn_jax": duration(mine),
+            "Fastest peer": f"{duration(seconds)} ({name})",
+            "Ratio": f"{seconds / mine:.1f}×",
+        }
+    yield {"Work": "λmax of web-NotreDame, compilation included", "gcn_jax": duration(ours["lambda_max"])}
+
+
 SUITES = {
     "gcn": lambda bench: epochs(bench, "gcn", ["cora", "citeseer", "pubmed", "large"]),
+    **{model: functools.partial(epochs, model=model, graphs=["cora", "large"]) for model in list(workloads.MODELS)[1:]},
+    "spectral": spectral,
     "products": products,
     "processes": processes,
     "own_steps": own_steps,

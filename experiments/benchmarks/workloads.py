@@ -7,7 +7,8 @@ import numpy as np
 from jraph import GraphsTuple
 
 import gcn_jax as gj
-from experiments.local_data import local_file
+from experiments.chebnet_mnist import coarsened_grid
+from experiments.local_data import local_file, mnist
 
 SNAP = {"facebook": "snap/facebook_combined.txt", "web-NotreDame": "snap/web-NotreDame.txt.gz"}
 
@@ -56,6 +57,13 @@ def export(name: str, folder: Path) -> str:
     """Writes a graph as plain arrays, once, and returns the path."""
     path = folder / f"{name}.npz"
     if path.exists():
+        return str(path)
+    if name == "mnist":
+        arrays = dict(zip(("x", "labels"), (array[:500] for array in mnist()), strict=True))
+        for stage, (graph, pooling) in enumerate(coarsened_grid()):
+            arrays[f"adjacency_{stage}"] = gj.adjacency(graph, self_loops="remove").to_dense()
+            arrays[f"clusters_{stage}"] = pooling.to_dense().argmax(axis=0)
+        np.savez(path, **arrays)
         return str(path)
     if name in SNAP:
         graph, rest = snap(name), {}

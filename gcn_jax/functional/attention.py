@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from gcn_jax.arrays import Array, is_zero
+from gcn_jax.arrays import Array, is_zero, sum_dtype
 from gcn_jax.errors import InputError
-from gcn_jax.functional.dropout import dropout
+from gcn_jax.functional.dropout import check_rate, dropout, project_each
 from gcn_jax.functional.linear import entry_features, project, receiver_features, sender_features, takes_vectors
+from gcn_jax.kernels.attention import attend
+from gcn_jax.kernels.dropout import make_mask
 from gcn_jax.operators.features import Features
 from gcn_jax.operators.messages import edge_add, edge_score, edge_softmax, neighbor_sum
 from gcn_jax.operators.operator import Operator
@@ -73,7 +75,17 @@ def gat_conv(
     """
     senders, receivers = _project_both(operator, x, weight, receiver_weight, drop)
     from_receivers = _dot_heads(receivers, receiver_vector) + (0 if score_bias is None else score_bias)
-    scores = edge_add(operator, from_receivers, _dot_heads(senders, sender_vector))
+    from_senders = _dot_heads(senders, sender_vector)
+    if edge_vector is None and not return_attention:
+        dtype, mask = sum_dtype(senders), None
+        if drop is not None and not is_zero(drop.attention):
+            check_rate(drop.attention)
+            mask = make_mask(jax.random.fold_in(drop.key, 1), drop.attention, operator.edge_ids, dtype)
+        inputs = (
+            array.astype(dtype) for array in (from_receivers, from_senders, _drop_values(operator, senders, drop))
+        )
+        return attend(operator.pattern, mask, *inputs, slope=float(negative_slope)).astype(senders.dtype)  # type: ignore[misc]
+    scores = edge_add(operator, from_receivers, from_senders)
     if edge_vector is not None:
         scores += project(entry_features(operator, edge_features), edge_vector)
     return _attend(operator, jnp.where(scores > 0, scores, negative_slope * scores), senders, drop, return_attention)
@@ -129,14 +141,11 @@ def _project_both(
 
 
 def _project_heads(x: Features, weight: jax.Array, drop: AttentionDropout | None, ids: Array | None) -> jax.Array:
-    if drop is None or is_zero(drop.input):
-        return project(x, weight)
-    key, heads = jax.random.fold_in(drop.key, 0), weight.shape[1]
-    if isinstance(x, Operator):
-        values = jnp.broadcast_to(x.values[:, None], (len(x.values), heads))
-        return neighbor_sum(x, weight, dropout(key, values, drop.input, ids=x.edge_ids))
-    copies = dropout(key, jnp.broadcast_to(x[..., None], (*x.shape, heads)), drop.input, ids=ids)
-    return jnp.einsum("nih,iho->nho", copies, weight.astype(x.dtype))
+    return (
+        project(x, weight)
+        if drop is None
+        else project_each(jax.random.fold_in(drop.key, 0), x, weight, drop.input, ids)
+    )
 
 
 def _dot_heads(x: jax.Array, vector: jax.Array) -> jax.Array:
@@ -154,9 +163,13 @@ def _attend(
     kept = weights = edge_softmax(operator, scores)
     if drop is not None and not is_zero(drop.attention):
         kept = dropout(jax.random.fold_in(drop.key, 1), weights, drop.attention, ids=operator.edge_ids)
-    if drop is not None and not is_zero(drop.value):
-        values = dropout(jax.random.fold_in(drop.key, 2), values, drop.value, ids=operator.node_ids)
-    out = neighbor_sum(operator, values, kept)
+    out = neighbor_sum(operator, _drop_values(operator, values, drop), kept)
     return (
         (out, Attention(operator.senders, operator.receivers, weights, operator.edge_ids)) if return_attention else out
     )
+
+
+def _drop_values(operator: Operator, values: jax.Array, drop: AttentionDropout | None) -> jax.Array:
+    if drop is None or is_zero(drop.value):
+        return values
+    return dropout(jax.random.fold_in(drop.key, 2), values, drop.value, ids=operator.node_ids)

@@ -2,14 +2,17 @@
 
 import functools
 import math
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from gcn_jax.arrays import Array, float_dtype, is_concrete
+from gcn_jax.arrays import Array, float_dtype, is_concrete, is_zero
 from gcn_jax.errors import InputError
-from gcn_jax.kernels.dropout import drop
+from gcn_jax.functional.linear import project
+from gcn_jax.kernels.dropout import drop, make_mask
+from gcn_jax.operators.messages import neighbor_sum
 from gcn_jax.operators.operator import Operator
 
 X = TypeVar("X", jax.Array, Operator)
@@ -25,11 +28,27 @@ def dropout(key: jax.Array, x: X, rate: Array, *, ids: Array | None = None, relu
         ids: (rows,) the original node or edge of each row, so that a slice gets the mask it has in the whole.
         relu: Apply ReLU first. That is quicker, and keeps less for the backward pass, than applying it apart.
     """
-    if is_concrete(rate) and not 0 <= rate <= 1:
-        raise InputError(f"The dropout rate is {rate}; it must be from 0 to 1.")
+    check_rate(rate)
     if isinstance(x, Operator):
         return x.with_values(dropout(key, x.values, rate, ids=x.edge_ids, relu=relu))
     return _dropout(key, x, rate, ids, relu)
+
+
+def check_rate(rate: Array) -> None:
+    if is_concrete(rate) and not 0 <= np.asarray(rate) <= 1:
+        raise InputError(f"The dropout rate is {rate}; it must be from 0 to 1.")
+
+
+def project_each(key: jax.Array, x: Any, weight: jax.Array, rate: Array, ids: Array | None = None) -> jax.Array:
+    """X W for a weight of shape (features, heads, out), where each head drops X under a mask of its own."""
+    heads = weight.shape[1]
+    if is_zero(rate):
+        return project(x, weight)
+    if isinstance(x, Operator):
+        values = jnp.broadcast_to(x.values[:, None], (len(x.values), heads))
+        return neighbor_sum(x, weight, dropout(key, values, rate, ids=x.edge_ids))
+    copies = dropout(key, jnp.broadcast_to(x[..., None], (*x.shape, heads)), rate, ids=ids)
+    return jnp.einsum("nih,iho->nho", copies, weight.astype(x.dtype))
 
 
 @functools.partial(jax.jit, static_argnums=4)
@@ -38,8 +57,4 @@ def _dropout(key: jax.Array, x: jax.Array, rate: Array, ids: Array | None, relu:
     ids = jnp.arange(len(rows)) if ids is None else ids
     if ids.shape != rows.shape[:1]:
         raise InputError(f"x has {len(rows)} rows, but ids has shape {ids.shape}; give one id a row.")
-    rate = jax.lax.stop_gradient(rate)
-    threshold = jnp.minimum(rate * 2**24, 2**24 - 1).astype(jnp.uint32) << 8
-    scale = jnp.where(rate < 1, 1 / (1 - rate), 0).astype(rows.dtype)
-    words = jnp.append(jax.random.key_data(key)[:2], threshold)
-    return drop(rows, ids.astype(jnp.uint32), words, scale[None], relu).reshape(x.shape)
+    return drop(rows, make_mask(key, rate, ids, rows.dtype), relu).reshape(x.shape)

@@ -60,6 +60,10 @@ class Stack(linen.Module):
         raise NotImplementedError
 
     @property
+    def takes_blocks(self) -> bool:
+        return self.one_hop
+
+    @property
     def layers_drop_input(self) -> bool:
         """Whether `convolve` applies `layer.dropout` itself."""
         return False

@@ -58,11 +58,13 @@ def node_task(
     metric: str,
     fixed_input: bool,
 ) -> Task:
-    """Full-batch node classification, using what the model offers of `operator`, `one_hop` and `propagate`."""
-    operator = getattr(model, "operator", normalized_adjacency)(graph)
+    """Full-batch node classification, using what the model offers of `prepare` or `operator`, `takes_blocks` and `propagate`."""
+    operator = getattr(model, "prepare", getattr(model, "operator", normalized_adjacency))(graph)
     taken: list[Any] = [None] if fixed_input and getattr(model, "propagate", None) else []
+    pruned = getattr(model, "takes_blocks", False)
     if not scipy.sparse.issparse(features):
-        features = jax.jit(model.propagate)(operator, features) if taken else to_device(features)
+        features = jax.jit(model.propagate)(operator, features) if taken else features
+        features = features if pruned else to_device(features)  # With pruning, only the final scoring reads them all.
 
     def rows_of(node_ids: np.ndarray | None) -> Any:
         if scipy.sparse.issparse(features):
@@ -74,7 +76,7 @@ def node_task(
     whole = Batch(taken + [operator] * (model.layers - 1) if taken else operator, rows_of(None), to_device(labels))
 
     def batch(nodes: np.ndarray) -> Batch:
-        if not getattr(model, "one_hop", False):
+        if not pruned:
             return whole._replace(targets=to_device(labels[nodes]), rows=to_device(nodes))
         blocks = receptive_blocks(operator, nodes, model.layers - len(taken))
         return Batch(

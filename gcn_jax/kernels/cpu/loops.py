@@ -234,16 +234,22 @@ def dropout(
     relu: bool,
 ) -> None:
     (width,) = x.row_shape
-    first, second, threshold = (words.load(code.index(position)) for position in range(3))
-    factor = scale.load(code.index(0))
     for row in code.range(x.length * chunk / chunks, x.length * (chunk + 1) / chunks):
         for start, lanes in code.pieces(width, 64):
-            elements = (ids.load(row) * width + code.index(start).as_int32()).repeat(lanes).plus_lane()
-            dropped = mix(elements, (first.repeat(lanes), second.repeat(lanes))) < threshold.repeat(lanes)
             values = x.load(row, start, lanes)
-            zeros = values.like(0.0)
-            values = zeros.where(values < 0.0, values) if relu else values
-            out.store(row, start, zeros.where(dropped, values * factor.repeat(lanes)))
+            values = values.like(0.0).where(values < 0.0, values) if relu else values
+            out.store(row, start, values * dropout_factors(ids, words, scale, row, width, start, lanes))
+
+
+def dropout_factors(
+    ids: Buffer, words: Buffer, scale: Buffer, row: Value, width: int, start: Value | int, lanes: int
+) -> Value:
+    """The scale or 0 for some columns of a row; see `kernels.dropout.Mask`."""
+    code = ids.code
+    first, second, threshold = (words.load(code.index(position)).repeat(lanes) for position in range(3))
+    elements = (ids.load(row) * width + code.index(start).as_int32()).repeat(lanes).plus_lane()
+    factors = scale.load(code.index(0)).repeat(lanes)
+    return factors.like(0.0).where(mix(elements, (first, second)) < threshold, factors)
 
 
 def nothing(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> None:

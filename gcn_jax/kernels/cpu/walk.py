@@ -32,6 +32,13 @@ class Tile:
     def lanes(self) -> int:
         return self.heads * self.width
 
+    def within(self, buffer: Buffer) -> tuple[Value | int, int]:
+        """(start, lanes) of what a kernel reads of a row: all of a short one, else the tile's heads or the tile."""
+        size = math.prod(buffer.row_shape)
+        if size * buffer.dtype.itemsize <= 2 * CACHE_LINE:
+            return 0, size
+        return (self.head, self.heads) if len(buffer.row_shape) == 1 else (self.start, self.lanes)
+
     def load(self, buffer: Buffer, row: Value) -> Value:
         return buffer.load(row, self.start, self.lanes)
 
@@ -57,10 +64,11 @@ class Walk:
     def in_phase(self, phase: Value) -> AbstractContextManager[Any]:
         return self.code.when((self.chunk / self.chunks).equals(phase))
 
-    def tiles(self, buffer: Buffer, live: int = 1) -> Iterator[Tile]:
+    def tiles(self, buffer: Buffer, live: int = 1, whole_heads: bool = False) -> Iterator[Tile]:
         """Tiles of the buffer's rows, small enough for `live` of them to stay in registers."""
         heads, width = (*buffer.row_shape, 1)[:2]
         lanes = bridge.register_bytes() // buffer.dtype.itemsize // live
+        lanes = max(lanes, width) if whole_heads else lanes
         for head, count in self.code.pieces(heads, max(1, lanes // width)):
             for column, size in self.code.pieces(width, lanes):
                 yield Tile(head, count, column, size, head * width + column)
@@ -97,10 +105,10 @@ class Walk:
         distance = PREFETCH_ENTRIES * (3 if tile.lanes <= 16 else 1)
         ahead = _safe((position + distance).minimum(self.columns.length - 1))
         for buffer in by_column:
-            buffer.prefetch(self.columns.index(ahead), tile.start, tile.lanes)
+            buffer.prefetch(self.columns.index(ahead), *tile.within(buffer))
         if self.stored_at is not None:
             for buffer in by_entry:
-                buffer.prefetch(self.stored_at.index(ahead), tile.head, tile.heads)
+                buffer.prefetch(self.stored_at.index(ahead), *tile.within(buffer))
 
     def has_entries(self, row: Value) -> Value:
         return self.offsets.index(row) < self.offsets.index(_safe(row + 1))
@@ -143,7 +151,8 @@ def over_rows(kernel: Callable[..., None]) -> Callable[..., Sequence[jax.Array]]
             outputs,
             threaded=traffic > THREADED_BYTES or "phases" in options,
             permuted=rows.stored_at is not None,
-            prefetch=row_bytes > CACHE_LINE // 2 and inputs[-1].size * inputs[-1].dtype.itemsize > PREFETCHED_BYTES,
+            prefetch=row_bytes > CACHE_LINE // 2
+            and max(a.size * a.dtype.itemsize for a in inputs if a.ndim == inputs[-1].ndim) > PREFETCHED_BYTES,
             **options,
         )
 

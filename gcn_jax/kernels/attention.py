@@ -1,0 +1,120 @@
+"""GAT's scores, softmax, dropout and sum as one primitive, so that on CPU nothing is stored for each edge.
+
+`_composed` defines it. Kernels serve its value and its gradient; every other transform goes through the definition.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching
+
+from gcn_jax.kernels import ops
+from gcn_jax.kernels.dropout import Mask, drop
+from gcn_jax.kernels.primitive import define
+from gcn_jax.kernels.rows import Pattern
+
+WIDEST_HEAD = 256  # The kernels hold a whole head at once.
+
+
+def attend(
+    pattern: Pattern, mask: Mask | None, at_receivers: jax.Array, at_senders: jax.Array, x: jax.Array, slope: float
+) -> jax.Array:
+    """Σ_j dropout(softmax_j LeakyReLU(at_receivers[i] + at_senders[j])) x[j], for each head."""
+    if pattern.implementation == "portable" or not (pattern.size and x.size) or x.shape[2] > WIDEST_HEAD:
+        return _composed(pattern, mask, slope, at_receivers, at_senders, x)
+    return _bind(_forward, (pattern, mask), (at_receivers, at_senders, x), slope=slope)[0]
+
+
+def _composed(
+    pattern: Pattern, mask: Mask | None, slope: float, at_receivers: Any, at_senders: Any, x: Any
+) -> jax.Array:
+    scores = ops.edge_add(pattern, at_receivers, at_senders)
+    weights = ops.edge_softmax(pattern, jnp.where(scores > 0, scores, slope * scores))
+    return ops.neighbor_sum(pattern, weights if mask is None else drop(weights, mask, False), x)
+
+
+def _bind(primitive: Primitive, fixed: Any, *operands: Any, slope: float) -> list[jax.Array]:
+    leaves, layout = jax.tree.flatten((fixed, *operands))
+    return primitive.bind(*leaves, layout=layout, slope=slope, implementation="auto")
+
+
+def _define(name: str, definition: Callable[..., Any], on_cpu: Callable[..., Any]) -> Primitive:
+    """Both functions take (pattern, mask, slope, *operands) and return a list."""
+
+    def flat(function: Callable[..., Any], *leaves: Any, layout: Any, slope: float, implementation: Any = None) -> Any:
+        fixed, *operands = jax.tree.unflatten(layout, leaves)
+        return list(function(*fixed, slope, *operands))
+
+    defined = functools.partial(flat, definition)
+
+    def shapes(*leaves: Any, **params: Any) -> Any:
+        return jax.eval_shape(
+            functools.partial(defined, **params), *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in leaves)
+        )
+
+    def jvp(leaves: Any, tangents: Any, **params: Any) -> Any:
+        return jax.jvp(functools.partial(defined, **params), list(leaves), [ad.instantiate_zeros(t) for t in tangents])
+
+    def batch(leaves: Any, axes: Any, **params: Any) -> Any:
+        outs = jax.vmap(functools.partial(defined, **params), tuple(axes))(*leaves)
+        return outs, [0] * len(outs)
+
+    primitive = define(name, shapes, defined, functools.partial(flat, on_cpu))
+    ad.primitive_jvps[primitive], batching.primitive_batchers[primitive] = jvp, batch
+    return primitive
+
+
+def _forward_definition(pattern: Pattern, mask: Mask | None, slope: float, inputs: Any) -> Any:
+    """The result, and each softmax's largest score and reciprocal sum, which only the backward kernel reads."""
+    out = _composed(pattern, mask, slope, *inputs)
+    return out, jnp.zeros((len(out), 2, out.shape[1]), out.dtype)
+
+
+def _forward_on_cpu(pattern: Pattern, mask: Mask | None, slope: float, inputs: Any) -> Any:
+    from gcn_jax.kernels.cpu import attention
+
+    return attention.forward(pattern, mask, slope, *inputs)
+
+
+def _tangent_definition(
+    pattern: Pattern, mask: Mask | None, slope: float, inputs: Any, saved: Any, tangents: Any
+) -> Any:
+    return [jax.jvp(functools.partial(_composed, pattern, mask, slope), tuple(inputs), tuple(tangents))[1]]
+
+
+def _backward_definition(
+    pattern: Pattern, mask: Mask | None, slope: float, inputs: Any, saved: Any, cotangent: Any
+) -> Any:
+    return jax.vjp(functools.partial(_composed, pattern, mask, slope), *inputs)[1](cotangent)
+
+
+def _backward_on_cpu(pattern: Pattern, mask: Mask | None, slope: float, inputs: Any, saved: Any, cotangent: Any) -> Any:
+    from gcn_jax.kernels.cpu import attention
+
+    return attention.backward(pattern, mask, slope, *inputs, *saved, cotangent)
+
+
+def _forward_jvp(leaves: Any, tangents: Any, *, layout: Any, slope: float, implementation: Any) -> Any:
+    fixed, inputs = jax.tree.unflatten(layout, leaves)
+    saved = _bind(_forward, fixed, inputs, slope=slope)
+    (tangent,) = _bind(_tangent, fixed, inputs, saved, [ad.instantiate_zeros(t) for t in tangents[-3:]], slope=slope)
+    return saved, [tangent, jnp.zeros_like(saved[1])]
+
+
+def _tangent_transpose(cotangents: Any, *leaves: Any, layout: Any, slope: float, implementation: Any) -> Any:
+    fixed, inputs, saved, tangents = jax.tree.unflatten(layout, leaves)
+    gradients = _bind(_backward, fixed, inputs, saved, ad.instantiate_zeros(cotangents[0]), slope=slope)
+    return [None] * (len(leaves) - 3) + [
+        g if ad.is_undefined_primal(t) else None for g, t in zip(gradients, tangents, strict=True)
+    ]
+
+
+_forward = _define("attend", _forward_definition, _forward_on_cpu)
+_tangent = _define("attend_tangent", _tangent_definition, _tangent_definition)
+_backward = _define("attend_backward", _backward_definition, _backward_on_cpu)
+ad.primitive_jvps[_forward] = _forward_jvp
+ad.primitive_transposes[_tangent] = _tangent_transpose
