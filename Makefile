@@ -26,7 +26,8 @@ bench: $(VENV)/installed $(PEERS)/installed  ## All suites, or some: make bench 
 
 reproduce: $(VENV)/installed  ## Rewrite the tables and pictures in experiments/results
 	for name in $(EXPERIMENTS); do $(BIN)/python -m experiments.$$name || exit; done
-EXPERIMENTS ?= kipf_table2 karate
+EXPERIMENTS ?= kipf_table2 kipf_table3 karate depth graph_size leaderboard best_recipes \
+	spectral_pictures chebnet_mnist spatial_models
 
 clean:
 	rm -rf $(VENV) $(PEERS) out

@@ -14,17 +14,21 @@ from gcn_jax.operators.features import sparse_features
 from gcn_jax.operators.messages import edge_add, edge_dot, edge_score, edge_softmax, neighbor_max, neighbor_sum
 from gcn_jax.operators.operator import Operator
 from gcn_jax.runs import plots
+from gcn_jax.runs.ablate import ablate
+from gcn_jax.runs.report import Ablation
 from gcn_jax.runs.result import Result
 from gcn_jax.runs.settings import Settings
 from gcn_jax.runs.train import train
 
 __all__ = [
+    "Ablation",
     "Dataset",
     "InputError",
     "Operator",
     "Result",
     "Settings",
     "Split",
+    "ablate",
     "adjacency",
     "batch",
     "bipartite",

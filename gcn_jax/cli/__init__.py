@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import tyro
 
+from gcn_jax.cli.ablate import ablate
 from gcn_jax.cli.datasets import datasets
 from gcn_jax.cli.train import train
 from gcn_jax.errors import InputError, printable
@@ -17,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {printable(message)}", file=sys.stderr)
             return tyro.extras.subcommand_cli_from_dict(
-                {"train": train, "datasets": datasets},
+                {"train": train, "ablate": ablate, "datasets": datasets},
                 prog="gcn-jax",
                 description="Graph convolutional networks in JAX.",
                 args=arguments,

@@ -39,7 +39,9 @@ def train(
     else:
         runs = f"{len(result.runs) - len(result.diverged)} of " * bool(result.diverged) + f"{len(result.runs)} seed"
         print(
-            printable(f"{settings.model} on {data.name}, {result.metric} in % over {runs}{'s' * (settings.seeds > 1)}")
+            printable(
+                f"{result.settings.model} on {data.name}, {result.metric} in % over {runs}{'s' * (settings.seeds > 1)}"
+            )
         )
         print(f"  validation  {result.validation}\n  test        {result.test}")
     if out:

@@ -6,8 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gcn_jax.datasets import builtin, files, npz, planetoid
+from gcn_jax.datasets.checksums import SHA256
 from gcn_jax.datasets.dataset import Dataset
 from gcn_jax.errors import InputError
+
+HETEROPHILOUS = (
+    "https://github.com/yandex-research/heterophilous-graphs/raw/a431395582e929d88271309716bea4fe24ce6318/data"
+)
+PHOTO = files.Source(
+    "https://github.com/shchur/gnn-benchmark/raw/1e72912a0810cdf27ae54fd589a3b43358a2b161/data/npz",
+    "npz",
+    {"amazon_photo.npz": None},
+    upstream_name="amazon_electronics_photo.npz",
+)
+PHOTO_SPLIT = files.Source(
+    "https://github.com/LUOyk1999/tunedGNN/raw/23f9604e8b13a9a6d3faa2f691cd844006979153/medium_graph/data",
+    "npz_splits",
+    {"amazon-photo_split.npz": None},
+)
 
 
 @dataclass(frozen=True)
@@ -22,10 +38,25 @@ def _planetoid(name: str, summary: str) -> Entry:
     return Entry(summary, lambda: planetoid.read(files.fetch(source), name), source)
 
 
+def _heterophilous(name: str, summary: str, metric: str = "accuracy") -> Entry:
+    source = files.Source(HETEROPHILOUS, "heterophilous", {f"{name}.npz": SHA256[f"{name}.npz"]})
+    return Entry(summary, lambda: npz.read(files.fetch(source) / f"{name}.npz", name=name, metric=metric), source)
+
+
+def _amazon_photo() -> Dataset:
+    split = npz.read_split(files.fetch(PHOTO_SPLIT) / "amazon-photo_split.npz")
+    return npz.read(files.fetch(PHOTO) / "amazon_photo.npz", name="amazon_photo", splits=split)
+
+
 CATALOG = {
     "cora": _planetoid("cora", "2,708 papers and their citations; 7 topics"),
     "citeseer": _planetoid("citeseer", "3,327 papers and their citations; 6 topics"),
     "pubmed": _planetoid("pubmed", "19,717 papers and their citations; 3 topics"),
+    "amazon_photo": Entry("7,650 products that are bought together; 8 categories", _amazon_photo, PHOTO),
+    "minesweeper": _heterophilous("minesweeper", "10,000 cells of a grid, a fifth of them mines; 10 splits", "roc_auc"),
+    "tolokers": _heterophilous("tolokers", "11,758 crowd workers, some banned; 10 splits", "roc_auc"),
+    "chameleon_filtered": _heterophilous("chameleon_filtered", "890 Wikipedia pages, by traffic; 10 splits"),
+    "squirrel_filtered": _heterophilous("squirrel_filtered", "2,223 Wikipedia pages, by traffic; 10 splits"),
     "karate": Entry("34 members of a club that split in two; no features", builtin.karate),
     "digits": Entry("1,797 handwritten digits, joined to their nearest neighbours", builtin.digits),
     "blocks": Entry("A generated block model; blocks:N has N nodes", builtin.block_model),
@@ -34,8 +65,8 @@ CATALOG = {
 
 def load(name: str | Path) -> Dataset:
     """A data set by name, or from the path of a `.npz` file."""
-    if isinstance(name, str) and name.lower() in CATALOG:
-        return CATALOG[name.lower()].load()
+    if isinstance(name, str) and (known := name.lower().replace("-", "_")) in CATALOG:
+        return CATALOG[known].load()
     if size := re.fullmatch(r"blocks:(\d+)", str(name)):
         return builtin.block_model(int(size[1]))
     path = Path(name).expanduser()

@@ -12,12 +12,14 @@ TIMEOUT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Source:
-    """Files that lie together under `url`, each with its SHA-256, and in `folder` once they are here."""
+    """Files that lie together under `url`, each with its SHA-256 where known, and in `folder` once they are here."""
 
     url: str
     folder: str
-    checksums: dict[str, str]
+    checksums: dict[str, str | None]
     other_folders: tuple[str, ...] = ()
+    upstream_name: str | None = None
+    """What a single file is called under `url`, if that differs."""
 
 
 def find(source: Source) -> Path | None:
@@ -37,11 +39,18 @@ def fetch(source: Source) -> Path:
     download = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
     for name, checksum in source.checksums.items():
         try:
-            pooch.retrieve(f"{source.url}/{name}", f"sha256:{checksum}", name, cache, downloader=download)
+            pooch.retrieve(
+                f"{source.url}/{source.upstream_name or name}",
+                checksum and f"sha256:{checksum}",
+                name,
+                cache,
+                downloader=download,
+            )
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if "SHA256" in str(error) else type(error).__name__
+            names = ", ".join(source.checksums) + f" (there, {source.upstream_name})" * bool(source.upstream_name)
             raise InputError(
-                f"Could not download {name} ({cause}). Get {', '.join(source.checksums)} from {source.url} and put "
+                f"Could not download {name} ({cause}). Get {names} from {source.url} and put "
                 f"them in {_folders(source)[0]}, or in the folder {source.folder} of one that GCN_JAX_DATA names."
             ) from None
     return cache

@@ -1,7 +1,9 @@
 """The three common layouts of a node classification graph in a `.npz` file."""
 
+import contextlib
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,22 @@ LAYOUTS = "adj_data, adj_indices, adj_indptr, adj_shape and labels; or edges and
 
 def read(path: Path, *, directed: bool = False, **fields: Any) -> Dataset:
     """Never unpickles. `fields` go to the `Dataset`."""
+    with _opened(path) as arrays:
+        return _assemble(arrays, directed, {"name": path.name, **fields})
+
+
+def read_split(path: Path) -> Split:
+    with _opened(path) as arrays:
+        return Split(*(_required(arrays, name) for name in ("train", "valid", "test")))
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         if not zipfile.is_zipfile(path):
             raise InputError("it is not a whole .npz archive. Save it again with numpy.savez.")
         with np.load(path, allow_pickle=False) as arrays:
-            return _assemble(arrays, directed, {"name": path.name, **fields})
+            yield arrays
     except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
 

@@ -1,12 +1,13 @@
 """Convolutions as pure functions: weights in, arrays out."""
 
 from gcn_jax.functional.attention import Attention, AttentionDropout, gat_conv, gatv2_conv
-from gcn_jax.functional.dropout import dropout
+from gcn_jax.functional.dropout import drop_edges, dropout
 from gcn_jax.functional.first_order import first_order_conv
 from gcn_jax.functional.gcn import gcn_conv
 from gcn_jax.functional.ordered import ordered_conv, ordered_neighbors
 from gcn_jax.functional.patch import degree_coordinates, monet_conv, offset_coordinates, patch_conv
 from gcn_jax.functional.polynomial import cheb_conv, poly_conv
+from gcn_jax.functional.propagation import consistency_loss, mean_of_powers, personalized_pagerank
 from gcn_jax.functional.sage import LSTM, Pool, l2_normalize, sage_conv
 from gcn_jax.functional.spectral import spectral_conv, spline_basis
 
@@ -16,18 +17,22 @@ __all__ = [
     "AttentionDropout",
     "Pool",
     "cheb_conv",
+    "consistency_loss",
     "degree_coordinates",
+    "drop_edges",
     "dropout",
     "first_order_conv",
     "gat_conv",
     "gatv2_conv",
     "gcn_conv",
     "l2_normalize",
+    "mean_of_powers",
     "monet_conv",
     "offset_coordinates",
     "ordered_conv",
     "ordered_neighbors",
     "patch_conv",
+    "personalized_pagerank",
     "poly_conv",
     "sage_conv",
     "spectral_conv",

@@ -81,10 +81,8 @@ def gat_conv(
         if drop is not None and not is_zero(drop.attention):
             check_rate(drop.attention)
             mask = make_mask(jax.random.fold_in(drop.key, 1), drop.attention, operator.edge_ids, dtype)
-        inputs = (
-            array.astype(dtype) for array in (from_receivers, from_senders, _drop_values(operator, senders, drop))
-        )
-        return attend(operator.pattern, mask, *inputs, slope=float(negative_slope)).astype(senders.dtype)  # type: ignore[misc]
+        ends, values = (from_receivers.astype(dtype), from_senders.astype(dtype)), _drop_values(operator, senders, drop)
+        return attend(operator.pattern, mask, *ends, values.astype(dtype), float(negative_slope)).astype(values.dtype)
     scores = edge_add(operator, from_receivers, from_senders)
     if edge_vector is not None:
         scores += project(entry_features(operator, edge_features), edge_vector)

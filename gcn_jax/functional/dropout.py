@@ -7,11 +7,14 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array, float_dtype, is_concrete, is_zero
 from gcn_jax.errors import InputError
 from gcn_jax.functional.linear import project
 from gcn_jax.kernels.dropout import drop, make_mask
+from gcn_jax.kernels.portable import mix, uniform
+from gcn_jax.operators.adjacency import adjacency
 from gcn_jax.operators.messages import neighbor_sum
 from gcn_jax.operators.operator import Operator
 
@@ -32,6 +35,15 @@ def dropout(key: jax.Array, x: X, rate: Array, *, ids: Array | None = None, relu
     if isinstance(x, Operator):
         return x.with_values(dropout(key, x.values, rate, ids=x.edge_ids, relu=relu))
     return _dropout(key, x, rate, ids, relu)
+
+
+def drop_edges(key: jax.Array, graph: GraphsTuple, rate: Array, *, num_nodes: int | None = None) -> Operator:
+    """DropEdge (Rong et al. 2020): the adjacency of the edges left, to normalise. Both directions go together."""
+    check_rate(rate)
+    ends = jnp.asarray(graph.senders).astype(jnp.uint32), jnp.asarray(graph.receivers).astype(jnp.uint32)
+    words = jax.random.key_data(key)[:2]
+    kept = uniform(words, mix(jnp.minimum(*ends), words[::-1]) + jnp.maximum(*ends)) >= rate
+    return adjacency(graph, edge_mask=kept, num_nodes=num_nodes)
 
 
 def check_rate(rate: Array) -> None:

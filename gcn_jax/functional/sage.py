@@ -107,7 +107,7 @@ def _lstm(operator: Operator, gates: jax.Array, recurrent: jax.Array, most: int,
 
     @jax.checkpoint
     def run(nodes: jax.Array) -> jax.Array:
-        length, turn, shift = jnp.minimum(degrees[nodes], most), steps, 0.0
+        length, turn, shift = jnp.minimum(degrees[nodes], most), steps, jnp.zeros(())
         if key is not None:
             draws = uniform(jax.random.key_data(key)[:2], ids[nodes] * (most + 1) + jnp.arange(most + 1)[:, None])
             turn, shift = jnp.argsort(jnp.where(steps < length, draws[1:], 2), axis=0), draws[0]

@@ -95,7 +95,7 @@ def _backward_definition(
 def _backward_on_cpu(pattern: Pattern, mask: Mask | None, slope: float, inputs: Any, saved: Any, cotangent: Any) -> Any:
     from gcn_jax.kernels.cpu import attention
 
-    return attention.backward(pattern, mask, slope, *inputs, *saved, cotangent)
+    return attention.backward(pattern, mask, slope, *(*inputs, *saved, cotangent))
 
 
 def _forward_jvp(leaves: Any, tangents: Any, *, layout: Any, slope: float, implementation: Any) -> Any:

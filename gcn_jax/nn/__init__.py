@@ -1,9 +1,11 @@
 """Flax Linen layers and models. They own the weights; the maths is in `gcn_jax.functional`."""
 
 from gcn_jax.nn.attention import GAT, GATConv, GATv2, GATv2Conv
+from gcn_jax.nn.decoupled import APPNP, GRAND, SGC
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.first_order import FirstOrder, FirstOrderConv, FirstOrderTerm, SingleParameter
 from gcn_jax.nn.gcn import GCN, GCNConv
+from gcn_jax.nn.gcnii import GCNII
 from gcn_jax.nn.mlp import MLP
 from gcn_jax.nn.monet import MoNet, MoNetConv
 from gcn_jax.nn.ordered import OrderedConv, OrderedNet
@@ -13,10 +15,14 @@ from gcn_jax.nn.spectral import SpectralConv, SpectralNet, SplineNet
 from gcn_jax.nn.stack import Stack
 
 __all__ = [
+    "APPNP",
     "GAT",
     "GCN",
+    "GCNII",
+    "GRAND",
     "MLP",
     "SAGE",
+    "SGC",
     "ChebConv",
     "ChebNet",
     "Dropout",

@@ -1,11 +1,14 @@
 """The graph convolutional network of Kipf & Welling (2017)."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 from flax import linen
 from jraph import GraphsTuple
 
+from gcn_jax.errors import InputError
 from gcn_jax.functional.gcn import gcn_conv
 from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
 from gcn_jax.nn.linear import Linear
@@ -51,3 +54,19 @@ class GCN(Stack):
         if operator is None:
             return Linear(layer.features, self.bias, name=layer.name)(x)
         return GCNConv(layer.features, self.bias, name=layer.name)(operator, x)
+
+
+@functools.lru_cache(maxsize=64)  # The same class each time, so that the compiled loop is found again.
+def with_rule(rule: Callable[[GraphsTuple], Operator]) -> type[GCN]:
+    """A GCN that propagates by `rule(graph)`."""
+
+    class Ruled(GCN):
+        idle = ("normalization", "self_loops", "edge_dropout")
+
+        @linen.nowrap
+        def operator(self, graph: GraphsTuple) -> Operator:
+            if not isinstance(operator := rule(graph), Operator):
+                raise InputError(f"A propagation rule must return an Operator, not {type(operator).__name__}.")
+            return operator
+
+    return Ruled

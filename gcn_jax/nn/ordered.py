@@ -34,6 +34,7 @@ class OrderedNet(Stack):
     neighbors: int = 5
 
     one_hop = True
+    idle = ("edge_dropout",)
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:

@@ -53,6 +53,8 @@ class SpectralNet(Stack):
 
     frequencies: int = 256
 
+    idle = ("edge_dropout",)
+
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> FourierBasis:
         return _lowest(graph, self.frequencies)

@@ -1,18 +1,21 @@
 """The shape that most node models share: dropout, convolution, activation, and again."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 from flax import linen
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array
-from gcn_jax.errors import InputError
+from gcn_jax.arrays import Array, is_zero, to_device
+from gcn_jax.errors import InputError, check_choice
+from gcn_jax.functional.dropout import drop_edges
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of
 from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.features import as_features
+
+Norm = Literal["layer", "batch"] | None
 
 
 class Layer(NamedTuple):
@@ -25,6 +28,21 @@ class Layer(NamedTuple):
     dropout: Array
 
 
+class Resampled(NamedTuple):
+    """Under DropEdge, training draws its operator from the graph, and evaluation keeps the whole one."""
+
+    graph: GraphsTuple
+    operator: Any
+
+
+def normalized(kind: Norm, x: jax.Array, *, name: str, train: bool, node_mask: Array | None) -> jax.Array:
+    check_choice("norm", kind, ("layer", "batch", None))
+    if kind == "batch":
+        mask = None if node_mask is None else node_mask.reshape(-1, *[1] * (x.ndim - 1))
+        return linen.BatchNorm(not train, momentum=0.9, dtype=x.dtype, name=name)(x, mask=mask)
+    return linen.LayerNorm(dtype=x.dtype, name=name)(x) if kind else x
+
+
 class Stack(linen.Module):
     """A stack of convolutions. A model is a subclass that defines `convolve`, and `operator` unless that is Â.
 
@@ -35,9 +53,12 @@ class Stack(linen.Module):
         classes: The output width.
         hidden: The width of the other layers.
         layers: The number of convolutions, named `layer_0`, `layer_1`, ...
-        dropout: The rate before every layer but the first; may be traced.
+        dropout: The rate before every layer but the first. Like the other rates, it may be traced.
         input_dropout: The rate before the first layer; by default `dropout`.
         bias: Whether the layers have biases.
+        residual: H' = σ(convolution(H)) + H between hidden layers.
+        norm: "layer" or "batch" normalisation before each activation. Batch statistics count only `node_mask`.
+        edge_dropout: DropEdge: the share of edges left out of each training step's operator. Needs a GraphsTuple.
     """
 
     classes: int
@@ -46,22 +67,33 @@ class Stack(linen.Module):
     dropout: Array = 0.5
     input_dropout: Array | None = None
     bias: bool = True
+    residual: bool = False
+    norm: Norm = None
+    edge_dropout: Array = 0.0
 
     activation: ClassVar[str] = "relu"
     one_hop: ClassVar[bool] = False
     """Whether each layer reaches one hop and takes blocks, so that training computes only the rows it needs."""
+    idle: ClassVar[tuple[str, ...]] = ()
+    """The fields that have no effect on this model."""
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:
-        """What the layers are applied to."""
+        """What the layers are applied to. Under DropEdge, `graph` is the adjacency operator of the edges left."""
         return normalized_adjacency(graph)
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         raise NotImplementedError
 
+    @linen.nowrap
+    def prepare(self, graph: GraphsTuple) -> Any:
+        """What to call the model with again and again, in place of the graph."""
+        operator = self.operator(graph)
+        return operator if is_zero(self.edge_dropout) else Resampled(to_device(graph._replace(nodes=None)), operator)
+
     @property
     def takes_blocks(self) -> bool:
-        return self.one_hop
+        return self.one_hop and self.norm != "batch" and is_zero(self.edge_dropout)
 
     @property
     def layers_drop_input(self) -> bool:
@@ -71,27 +103,37 @@ class Stack(linen.Module):
     @linen.compact
     def __call__(self, operators: Any, x: Any, *, train: bool = False, node_mask: Array | None = None) -> jax.Array:
         """Logits, from a GraphsTuple, one operator, or a list with one for each layer."""
-        operators = self._one_for_each_layer(operators, x)
+        operators = self._one_for_each_layer(operators, x, train)
         x = x if operators[0] is None else as_features(x, operators[0].shape[1])
+        previous: Any = None
         for index, operator in enumerate(operators):
-            rate = self.dropout if index or self.input_dropout is None else self.input_dropout
-            relu = index > 0 and self.activation == "relu"
+            relu = index > 0 and self.activation == "relu" and not self.residual  # Left to dropout, which fuses it.
             x = getattr(jax.nn, self.activation)(x) if index and not relu else x
-            x = Dropout(0 if self.layers_drop_input else rate)(
-                x, train=train, ids=getattr(operator, "node_ids", None), relu=relu
-            )
+            x = previous = x + previous[: len(x)] if self.residual and index > 1 else x
             last = index == self.layers - 1
-            x = self.convolve(
-                operator, x, Layer(f"layer_{index}", self.classes if last else self.hidden, last, train, rate)
-            )
+            if index and last:
+                self.sow("intermediates", "embedding", jax.nn.relu(x) if relu else x)
+            rate = self.dropout if index or self.input_dropout is None else self.input_dropout
+            ids = getattr(operator, "node_ids", None)
+            x = Dropout(0 if self.layers_drop_input else rate)(x, train=train, ids=ids, relu=relu)
+            layer = Layer(f"layer_{index}", self.classes if last else self.hidden, last, train, rate)
+            x = self.convolve(operator, x, layer)
+            x = x if last else normalized(self.norm, x, name=f"norm_{index}", train=train, node_mask=node_mask)
         return x
 
-    @linen.nowrap
-    def _one_for_each_layer(self, operators: Any, x: Any) -> Sequence[Any]:
+    def _one_for_each_layer(self, operators: Any, x: Any, train: bool) -> Sequence[Any]:
         if self.layers < 1:
             raise InputError(f"layers is {self.layers}; a model needs at least 1.")
+        if isinstance(operators, GraphsTuple):
+            operators = operator_of(operators, x, self.prepare)
+        if train and not is_zero(self.edge_dropout):
+            if not isinstance(operators, Resampled):
+                raise InputError("edge_dropout needs the GraphsTuple, or model.prepare(graph), and not an operator.")
+            key, count = self.make_rng("dropout"), operators.operator.shape[0]
+            operators = self.operator(drop_edges(key, operators.graph, self.edge_dropout, num_nodes=count))
+        operators = operators.operator if isinstance(operators, Resampled) else operators
         if type(operators) not in (list, tuple):
-            return [operator_of(operators, x, self.operator)] * self.layers
+            return [operators] * self.layers
         if len(operators) != self.layers:
             raise InputError(f"The model has {self.layers} layers, but was given {len(operators)} operators.")
         return operators

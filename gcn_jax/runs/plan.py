@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,15 +13,19 @@ from flax import linen
 
 from gcn_jax.datasets import Dataset, Signals
 from gcn_jax.errors import InputError, check_choice
+from gcn_jax.nn.gcn import with_rule
+from gcn_jax.nn.stack import Stack
 from gcn_jax.runs.features import fastest_form, is_sparse
-from gcn_jax.runs.recipes import MODELS, recipe
-from gcn_jax.runs.settings import MODEL_SETTINGS, Settings
+from gcn_jax.runs.recipes import BEST, MODELS, recipe
+from gcn_jax.runs.settings import MODEL_SETTINGS, Settings, name_of
 from gcn_jax.training.driver import Job
 from gcn_jax.training.loop import Numbers, Program
 from gcn_jax.training.stopping import Stopping
 from gcn_jax.training.task import Task, example_task, node_task
 
 RATES = tuple(name for name in MODEL_SETTINGS if name.endswith("dropout"))
+TRACED = (*RATES, "alpha", "strength", "consistency", "temperature")
+PER_RUN = ("learning_rate", "weight_decay", "other_decay", "early_stopping", "epochs", "seeds", "first_seed")
 OPTIMIZERS = ("adam", "adamw", "sgd", "rmsprop", "adagrad", "nadam", "radam", "lion")
 BATCH_SIZE = 64
 
@@ -35,22 +40,27 @@ class Plan:
     optimizer: Callable[[Any], optax.GradientTransformation]
 
     @functools.cached_property
-    def rates(self) -> dict[str, Any]:
+    def traced(self) -> dict[str, Any]:
         """The model's fields that the loop passes in as numbers, so that changing them compiles nothing.
 
         A rate of 0 is left out where that saves a pass over dense features or over the edges.
         """
-        rates = {name: value for name, value in self.settings.given().items() if name in RATES}
         sparse = isinstance(self.data, Dataset) and is_sparse(self.data)
+        costly = {"attention_dropout", "value_dropout", "edge_dropout"} | (set() if sparse else {"input_dropout"})
         return {
-            name: rate
-            for name, rate in rates.items()
-            if rate or name == "dropout" or (name == "input_dropout" and sparse)
+            name: value
+            for name, value in self.settings.given().items()
+            if name in TRACED and (value or name not in costly)
         }
+
+    def shared_key(self) -> Hashable:
+        """Equal for plans that can share a task and a compiled program."""
+        fixed = tuple(item for item in self.settings.given().items() if item[0] not in (*self.traced, *PER_RUN))
+        return id(self.data), fixed, tuple(self.traced), self.program()
 
     def program(self) -> Program:
         given = self.settings.given()
-        blank: dict[str, Any] = dict.fromkeys(self.rates, 0.0)
+        blank: dict[str, Any] = dict.fromkeys(self.traced, 0.0)
         stopping = Stopping(given["stopping"], given["patience"])
         return Program(self.model.clone(**blank), self.optimizer, stopping, given["decay_layers"])
 
@@ -60,60 +70,98 @@ class Plan:
         if isinstance(data, Signals):
             return example_task(data.operators, data.x, data.labels, parts, given["metric"], given["batch_size"])
         features = fastest_form(data, given["normalize_features"])
-        fixed_input = "input_dropout" in given and "input_dropout" not in self.rates
+        fixed_input = "input_dropout" in given and not {"input_dropout", "edge_dropout"} & self.traced.keys()
         return node_task(self.model, data.graph, features, data.labels, parts, given["metric"], fixed_input)
 
     def jobs(self) -> list[Job]:
         given = self.settings.given()
-        numbers = Numbers(given["learning_rate"], given["weight_decay"], given["early_stopping"], self.rates)
+        numbers = Numbers(
+            given.get("learning_rate", 0.0),
+            given["weight_decay"],
+            given["other_decay"],
+            given["early_stopping"],
+            self.traced,
+        )
         return [Job(given["first_seed"] + run, given["epochs"], numbers) for run in range(given["seeds"])]
 
 
 def make_plan(data: Dataset | Signals, settings: Settings, changes: dict[str, Any]) -> Plan:
-    """`changes` are settings, of which `model` may also be a module or its class, and `optimizer` optax's own."""
+    """`changes` are settings, of which `model` and `optimizer` may also be the user's own; see `train`."""
     own = {name: changes[name] for name in ("model", "optimizer") if not isinstance(changes.get(name) or "", str)}
-    asked = settings.updated(
-        **changes | {name: getattr(thing, "__name__", type(thing).__name__) for name, thing in own.items()}
-    )
-    if "model" not in own:
-        check_choice("model", asked.model, MODELS)
-        if isinstance(data, Signals):
-            raise InputError("The named models classify nodes; for Signals, pass your own Linen module as model=.")
-    model: Any = own.get("model") or MODELS[asked.model]
-    if not issubclass(model if isinstance(model, type) else type(model), linen.Module):
-        raise InputError(f"model must be a name, a Linen module or its class, not {model!r}.")
-    fields = (
-        {f.name: f.default for f in dataclasses.fields(model) if f.name in MODEL_SETTINGS}
-        if isinstance(model, type)
-        else {}
-    )
+    asked = settings.updated(**changes | {name: name_of(thing) for name, thing in own.items()})
+    best = _best_recipe(asked, data.name)
+    name = asked.model or best.get("model", "gcn")
+    model = _model(own.get("model", name), data)
+    fields = _fields(model)
 
-    idle = {
-        name: f"the model {asked.model}, which takes {', '.join(fields) or 'none'}"
-        for name in MODEL_SETTINGS
-        if name not in fields
-    }
+    idle = dict.fromkeys(
+        set(MODEL_SETTINGS) - set(fields), f"the model {name}, which takes {', '.join(fields) or 'none'}"
+    )
     idle |= {"normalize_features": "Signals"} if isinstance(data, Signals) else {"batch_size": "full-batch training"}
     if isinstance(own.get("optimizer"), optax.GradientTransformation):
         idle["learning_rate"] = "a finished optimiser; pass one such as optax.adam uncalled"
-    for name in idle.keys() & asked.given().keys():
-        raise InputError(f"{name} has no effect on {idle[name]}.")
+    for setting in sorted(idle.keys() & asked.given().keys()):
+        raise InputError(f"{setting} has no effect on {idle[setting]}.")
 
-    values: dict[str, Any] = {name: default for name, default in fields.items() if default is not dataclasses.MISSING}
-    values |= {"metric": data.metric, "batch_size": BATCH_SIZE} | recipe(asked.model, data.name) | asked.given()
-    values |= {name: values.get("dropout") for name in RATES if values.get(name) is None} | dict.fromkeys(idle)
-    values["learning_rate"] = values["learning_rate"] or 0.0
+    metric = asked.metric or data.metric
+    values: dict[str, Any] = {field: default for field, default in fields.items() if default is not dataclasses.MISSING}
+    values |= {"model": name, "metric": metric, "batch_size": BATCH_SIZE}
+    values |= recipe(model if isinstance(model, type) else type(model), data.name, metric) | best | asked.given()
+    values |= {rate: values.get("dropout") for rate in RATES if values.get(rate) is None}
+    values |= dict.fromkeys(idle)
     full = Settings(**values)
     _check_against_data(full, data)
     if isinstance(model, type):
-        arguments = {name: None if value == "none" else value for name, value in full.given().items() if name in fields}
+        arguments = {
+            field: None if value == "none" else value for field, value in full.given().items() if field in fields
+        }
         model = model(classes=data.num_classes, **arguments)
+    _check_decay_layers(full, model)
     return Plan(data, full, model, _optimizer(own.get("optimizer") or full.optimizer))
+
+
+def _check_decay_layers(settings: Settings, model: linen.Module) -> None:
+    """For a stack, now and not only when it is traced, so that a sweep fails before it starts."""
+    numbers = re.findall(r"\d+", settings.decay_layers or "")
+    if isinstance(model, Stack) and any(int(number) >= model.layers for number in numbers):
+        raise InputError(f"decay_layers is {settings.decay_layers!r}, but the layers are 0 to {model.layers - 1}.")
+
+
+def _best_recipe(asked: Settings, dataset: str) -> dict[str, Any]:
+    if asked.recipe != "best":
+        return {}
+    if dataset not in BEST:
+        raise InputError(f"There is a best recipe for {', '.join(BEST)}, but none for {dataset}; search with ablate.")
+    if asked.model not in (None, BEST[dataset]["model"]):
+        raise InputError(f"The best recipe for {dataset} is for the model {BEST[dataset]['model']}; leave model out.")
+    return BEST[dataset]
+
+
+def _model(model: Any, data: Dataset | Signals) -> Any:
+    """A Linen module or its class."""
+    if isinstance(model, linen.Module) or (isinstance(model, type) and issubclass(model, linen.Module)):
+        return model
+    if isinstance(data, Signals):
+        raise InputError("The named models classify nodes; for Signals, pass your own Linen module as model=.")
+    if callable(model) and not isinstance(model, type):
+        return with_rule(model)
+    check_choice("model", model, MODELS)
+    return MODELS[model]
+
+
+def _fields(model: Any) -> dict[str, Any]:
+    """The settings that a model's class takes, with its defaults. A module that is already built takes none."""
+    if not isinstance(model, type):
+        return {}
+    taken = set(MODEL_SETTINGS) - set(getattr(model, "idle", ()))
+    return {field.name: field.default for field in dataclasses.fields(model) if field.name in taken}
 
 
 def _check_against_data(settings: Settings, data: Dataset | Signals) -> None:
     if settings.split >= len(data.splits):
         raise InputError(f"split is {settings.split}, but {data.name} has {len(data.splits)}, numbered from 0.")
+    if settings.other_decay and settings.decay_layers == "all":
+        raise InputError("other_decay has no effect when decay_layers is all, as no layer remains.")
     if settings.metric == "roc_auc":
         if data.num_classes != 2:
             raise InputError(f"roc_auc needs two classes, and {data.name} has {data.num_classes}; use accuracy or f1.")

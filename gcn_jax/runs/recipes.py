@@ -21,18 +21,21 @@ MODELS: dict[str, type[linen.Module]] = {
     "sage": nn.SAGE,
     "monet": nn.MoNet,
     "ordered": nn.OrderedNet,
+    "sgc": nn.SGC,
+    "appnp": nn.APPNP,
+    "gcnii": nn.GCNII,
+    "grand": nn.GRAND,
 }
 
 GENERAL = {
     "normalize_features": False,
-    "hidden": 64,
     "input_dropout": 0.0,
     "epochs": 500,
     "optimizer": "adam",
     "learning_rate": 0.01,
     "weight_decay": 5e-4,
     "decay_layers": "all",
-    "stopping": "loss",
+    "other_decay": 0.0,
     "patience": 50,
 }
 
@@ -72,15 +75,59 @@ PAPERS: dict[str, dict[str, Any]] = {
     "gatv2": VELICKOVIC,
     "sage": {"aggregator": "gcn", "bias": True, "decay_layers": "all", "stopping": "loss", "patience": 200},
     "monet": {"kernels": 2, "share_kernels": True, "bias": True, "epochs": 100_000, "stopping": "loss", "patience": 50},
+    "sgc": {
+        "input_dropout": 0.0,
+        "bias": True,
+        "learning_rate": 0.2,
+        "weight_decay": (1.3e-5, 2.35e-5, 7.4e-5),
+        "decay_layers": "all",
+        "epochs": 100,
+        "patience": 100,
+    },
+    "appnp": {"hidden": 64, "bias": True, "decay_layers": "all", "stopping": "loss"},
+    "gcnii": {
+        "layers": (64, 32, 16),
+        "hidden": (64, 256, 256),
+        "strength": (0.5, 0.6, 0.4),
+        "dropout": (0.6, 0.7, 0.5),
+        "weight_decay": (0.01, 0.01, 5e-4),
+        "decay_layers": "1",
+        "other_decay": 5e-4,
+        "epochs": 1500,
+        "stopping": "loss",
+        "patience": 100,
+    },
+    "grand": {
+        "hidden": 32,
+        "order": (8, 2, 5),
+        "views": (4, 2, 4),
+        "consistency": (1.0, 0.7, 1.0),
+        "temperature": (0.5, 0.3, 0.2),
+        "input_dropout": (0.5, 0.0, 0.6),
+        "dropout": (0.5, 0.2, 0.8),
+        "norm": ("none", "none", "batch"),
+        "learning_rate": (0.01, 0.01, 0.2),
+        "decay_layers": "all",
+        "epochs": 5000,
+        "stopping": "either",
+        "patience": (200, 200, 100),
+    },
 }
+# Changes to a model's paper recipe, chosen on validation data by experiments/best_recipes.py.
+BEST: dict[str, dict[str, Any]] = {}
 
 
-def recipe(model: str, dataset: str) -> dict[str, Any]:
-    """Default settings; the model's own defaults supply the rest."""
+def recipe(model: type, dataset: str, metric: str) -> dict[str, Any]:
+    """Default settings for a model, or for a subclass of one; the model's own defaults supply the rest."""
+    family = next((name for base in model.__mro__ for name, known in MODELS.items() if known is base), "")
     if dataset not in CITATION_GRAPHS:
-        return GENERAL | ({"hidden": 8} if model in ("gat", "gatv2") else {})
+        # The loss tracks accuracy well, but a rare class's metric poorly.
+        return GENERAL | {
+            "hidden": 8 if family in ("gat", "gatv2") else 64,
+            "stopping": "loss" if metric == "accuracy" else "metric",
+        }
     column = CITATION_GRAPHS.index(dataset)
-    paper = {
-        name: value[column] if isinstance(value, tuple) else value for name, value in PAPERS.get(model, {}).items()
-    }
-    return GENERAL | KIPF | paper
+    paper = PAPERS.get(family, {})
+    return (
+        GENERAL | KIPF | {name: value[column] if isinstance(value, tuple) else value for name, value in paper.items()}
+    )

@@ -5,7 +5,7 @@ import math
 import platform
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from flax import linen
 
 from gcn_jax.errors import InputError
+from gcn_jax.runs.plan import Plan
 from gcn_jax.runs.settings import Settings
 from gcn_jax.training.driver import Run
 
@@ -50,14 +51,25 @@ class Scores:
         return f"{100 * self.mean:.1f}" + (f" ± {100 * self.std:.1f}" if len(self.finite) > 1 else "")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Result:
     """The runs of one setting. Only the best on validation keeps its weights and outputs, so memory stays flat."""
 
-    dataset: str
-    settings: Settings
-    runs: Sequence[Run] = field(repr=False)
-    model: linen.Module = field(repr=False)
+    plan: Plan
+    runs: Sequence[Run]
+
+    @property
+    def dataset(self) -> str:
+        return self.plan.data.name
+
+    @property
+    def settings(self) -> Settings:
+        """Every setting, with the recipe's filled in."""
+        return self.plan.settings
+
+    @property
+    def model(self) -> linen.Module:
+        return self.plan.model
 
     @property
     def metric(self) -> str:
@@ -88,6 +100,16 @@ class Result:
     def predictions(self) -> np.ndarray:
         """The best run's class for every node."""
         return self.best.outputs.argmax(axis=-1)
+
+    def embeddings(self) -> np.ndarray:
+        """What the best run's model sows as "embedding", which for ours is the last layer's input; else its logits."""
+        whole = self.plan.task().whole
+        apply = functools.partial(self.model.apply, train=False, mutable="intermediates")
+        logits, sown = jax.jit(apply)(self.best.variables, whole.operators, whole.x)
+        return np.asarray(sown.get("intermediates", {}).get("embedding", [logits])[-1])
+
+    def __repr__(self) -> str:
+        return f"Result({self.settings.model} on {self.dataset}: validation {self.validation}, test {self.test})"
 
     def to_json(self) -> dict[str, Any]:
         return {

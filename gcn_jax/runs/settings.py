@@ -13,8 +13,11 @@ from gcn_jax.errors import InputError, check_choice
 # Half-open ranges, for the settings that have one.
 _RANGES: dict[str, Any] = {
     **dict.fromkeys(("seeds", "epochs", "hidden", "layers", "batch_size", "frequencies"), (1, 2**31)),
-    **dict.fromkeys(("heads", "output_heads", "kernels", "neighbors", "patience"), (1, 2**24)),
+    **dict.fromkeys(("heads", "output_heads", "kernels", "neighbors", "views", "patience"), (1, 2**24)),
     **dict.fromkeys(("dropout", "input_dropout", "attention_dropout", "value_dropout"), (0, 1)),
+    **dict.fromkeys(("edge_dropout", "node_dropout", "alpha"), (0, 1)),
+    **dict.fromkeys(("strength", "consistency", "other_decay"), (0, math.inf)),
+    "temperature": (1e-3, math.inf),
     **dict.fromkeys(("learning_rate", "weight_decay", "negative_slope", "split"), (0, math.inf)),
     "first_seed": (0, 2**31),
     "order": (0, 1000),
@@ -28,7 +31,8 @@ class Settings:
     """What is left as None comes from the recipe: the paper's on the paper's data, else a general one.
 
     Attributes:
-        model: The model's name.
+        model: The model's name; by default gcn, or the best recipe's own.
+        recipe: best takes the settings found to be best on Cora, Citeseer or Pubmed.
         seeds: How many runs, each from its own seed.
         first_seed: The seed of the first run; the others count on from it.
         split: Which of the data set's splits to use.
@@ -39,9 +43,12 @@ class Settings:
         dropout: The dropout rate between layers.
         input_dropout: The dropout rate on the features. In the papers' recipes it follows `dropout`.
         bias: Whether the layers have biases.
+        residual: Add each hidden layer's input to its output.
+        norm: Normalise before each activation, over a node's features (layer) or over the nodes (batch).
+        edge_dropout: The share of edges left out of each training step (DropEdge).
         normalization: How degrees scale the edges (gcn).
         self_loops: Add a loop where there is none (fill) or everywhere (add), or keep or remove the graph's own.
-        order: The degree of the polynomial filter, and so its hops (cheb, poly).
+        order: The degree of the polynomial filter, and so its hops (cheb, poly, sgc, appnp, grand).
         lambda_max: The Laplacian's largest eigenvalue; by default it is computed (cheb).
         frequencies: How many of the lowest frequencies the filters act on (spectral, spline).
         knots: The coefficients of each smooth filter (spline).
@@ -57,12 +64,19 @@ class Settings:
         normalize_kernels: Make each Gaussian add up to 1 over a node's neighbours (monet).
         share_kernels: Use the same Gaussians in every layer (monet).
         neighbors: How many of the most similar neighbours have a weight matrix (ordered).
+        alpha: The share of the first representation that each step keeps (appnp, gcnii).
+        strength: λ in the share ln(λ / layer + 1) that a layer's weights get (gcnii).
+        node_dropout: The share of nodes whose features a view drops (grand).
+        views: The number of random views in a step (grand).
+        consistency: The weight of the loss for views that disagree (grand).
+        temperature: How sharp the views' common target is; lower is sharper (grand).
         epochs: The most epochs to run.
         batch_size: Examples in a step, for data that has many.
         optimizer: The name of an optimiser in optax.
         learning_rate: The optimiser's step size.
         weight_decay: λ in the loss term λ/2 ‖W‖².
         decay_layers: The layers under that term: all, first, or numbers such as 0,2.
+        other_decay: λ for the remaining layers.
         stopping: plateau stops after `patience` epochs without a new low of the validation loss, and window when
             that loss, with its L2 term, passes its mean over as many epochs; both keep the last weights. The rest
             wait like plateau and restore the best weights. loss and metric watch that one figure. both and either
@@ -71,7 +85,8 @@ class Settings:
         early_stopping: Without it every epoch runs; rules that restore the best weights still do.
     """
 
-    model: str = "gcn"
+    model: str | None = None
+    recipe: Literal["default", "best"] = "default"
     seeds: int = 1
     first_seed: int = 0
     split: int = 0
@@ -83,6 +98,9 @@ class Settings:
     dropout: float | None = None
     input_dropout: float | None = None
     bias: bool | None = None
+    residual: bool | None = None
+    norm: Literal["none", "layer", "batch"] | None = None
+    edge_dropout: float | None = None
     normalization: Literal["symmetric", "random_walk", "sender", "none"] | None = None
     self_loops: Literal["fill", "add", "keep", "remove"] | None = None
     order: int | None = None
@@ -101,6 +119,12 @@ class Settings:
     normalize_kernels: bool | None = None
     share_kernels: bool | None = None
     neighbors: int | None = None
+    alpha: float | None = None
+    strength: float | None = None
+    node_dropout: float | None = None
+    views: int | None = None
+    consistency: float | None = None
+    temperature: float | None = None
 
     epochs: int | None = None
     batch_size: int | None = None
@@ -108,6 +132,7 @@ class Settings:
     learning_rate: float | None = None
     weight_decay: float | None = None
     decay_layers: str | None = None
+    other_decay: float | None = None
     stopping: Literal["plateau", "window", "loss", "metric", "both", "either"] | None = None
     patience: int | None = None
     early_stopping: bool = True
@@ -142,7 +167,15 @@ def check_name(name: str) -> None:
 def kind_of(name: str) -> Any:
     """A setting's type, without the None."""
     annotation = Settings.__annotations__[name]
-    return (typing.get_args(annotation) or (annotation,))[0]
+    return annotation if typing.get_origin(annotation) is Literal else (typing.get_args(annotation) or [annotation])[0]
+
+
+def name_of(value: Any) -> Any:
+    """A setting's value as it is recorded: a user's own model or optimiser goes by its name."""
+    if value is None or isinstance(value, str | numbers.Number):
+        return value
+    value = getattr(value, "func", value)
+    return getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__)
 
 
 def _checked(name: str, value: Any) -> Any:

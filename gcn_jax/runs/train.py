@@ -6,7 +6,7 @@ from typing import Any
 
 from gcn_jax.datasets import Dataset, Signals, load
 from gcn_jax.errors import InputError
-from gcn_jax.runs.plan import make_plan
+from gcn_jax.runs.plan import Plan, make_plan
 from gcn_jax.runs.progress import progress_bar
 from gcn_jax.runs.result import Result
 from gcn_jax.runs.settings import Settings
@@ -28,12 +28,17 @@ def train(
         progress: Whether to show a bar; by default only in a terminal.
         **changes: Any fields of `Settings`. `model` may also be your own Linen module, called as
             `model(operator, x, train=...)`, or its class, which is given `classes` and the settings that it has
-            fields for. `optimizer` may also be an optax optimiser, or a function from the learning rate to one.
+            fields for, or a propagation rule for a GCN: a function from the graph to an operator.
+            `optimizer` may also be an optax optimiser, or a function from the learning rate to one.
 
     >>> train("karate", epochs=50).test.mean > 0.9
     True
     """
     plan = make_plan(as_dataset(data), settings or Settings(), changes)
+    return run_plan(plan, progress)
+
+
+def run_plan(plan: Plan, progress: bool | None) -> Result:
     label = f"{plan.settings.model} on {plan.data.name}"
     runs: list[Run] = []
     best = None
@@ -44,13 +49,13 @@ def train(
                 best, run = run, best
             if run is not None:
                 run.variables = run.outputs = None
-    result = Result(plan.data.name, plan.settings, runs, plan.model)
+    result = Result(plan, runs)
     if result.diverged:
         warnings.warn(
             f"The loss went non-finite in {len(result.diverged)} of {len(runs)} runs of {label} (seeds "
             f"{result.diverged}), which have no scores. Lower the learning rate or scale the features.",
             RuntimeWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
     return result
 

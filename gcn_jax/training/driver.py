@@ -1,5 +1,7 @@
-"""The host's part of training: compile once, feed the loop chunk by chunk, and run seeds side by side."""
+"""The host's part of training: feed the compiled loop chunk by chunk, with many runs side by side."""
 
+import collections
+import itertools
 import os
 import threading
 import time
@@ -8,15 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 
 from gcn_jax.training import loop
+from gcn_jax.training.compiled import Compiled, compile_loop
 from gcn_jax.training.task import Task
 
 CHUNK_SECONDS = 0.5  # How often the host looks up, to show progress and notice Ctrl-C.
 CHUNK_STEPS = 10  # A chunk faults its scratch memory in afresh, which a few steps must repay.
-LARGE_BYTES = 2**27  # A run with more scratch memory than this keeps every core busy by itself.
 
 
 @dataclass
@@ -56,58 +57,91 @@ class Job:
 
 
 def run_jobs(
-    program: loop.Program, task: Task, jobs: Sequence[Job], on_progress: Callable[[float], None]
+    program: loop.Program,
+    task: Task,
+    jobs: Sequence[Job],
+    on_progress: Callable[[float], None],
+    group: int | None = None,
 ) -> Iterator[Run]:
-    """Yields each job's run, in order. `on_progress` is told the share of a run that has just been done."""
-    cancelled = threading.Event()
-    with ThreadPoolExecutor(3) as pool:  # XLA compiles one program while the next is traced.
-        arguments = program, task, jobs[0].numbers
-        start_lowered = loop.start.lower(*arguments, np.uint32(0))
-        starting, state = pool.submit(start_lowered.compile), start_lowered.out_info
-        advancing = pool.submit(loop.advance.lower(*arguments, state, np.int32(0)).compile)
-        scoring = pool.submit(loop.score.lower(*arguments, state).compile)
-    start, advance, score = starting.result(), advancing.result(), scoring.result()
-    scratch, on_cpu = getattr(advance.memory_analysis(), "temp_size_in_bytes", 0), jax.default_backend() == "cpu"
-    if on_cpu and scratch >= LARGE_BYTES:
-        advance = loop.advance.lower(*arguments, state, np.int32(0), scratch=scratch).compile()
-    chunk = 1
+    """Yields each job's run, in order. `on_progress` is told the share of a run that has just been done.
 
-    def run(job: Job) -> Run:
-        nonlocal chunk
-        state = start(task, job.numbers, np.uint32(job.seed))
-        pieces, epoch, status, seconds = [], 0, loop.RUNNING, 0.0
-        while status == loop.RUNNING and epoch < job.epochs and not cancelled.is_set():
-            began = time.perf_counter()
-            state, curves = advance(task, job.numbers, state, np.int32(min(epoch + chunk, job.epochs)))
-            done, status = int(state.epoch) - epoch, int(state.status)
-            elapsed = time.perf_counter() - began
-            chunk = int(np.clip(CHUNK_SECONDS * done / elapsed, 1 if task.batch_size else CHUNK_STEPS, loop.CHUNK))
-            pieces.append(np.array(curves)[:done])
-            epoch, seconds = epoch + done, seconds + elapsed
-            on_progress(done / job.epochs)
-        on_progress(1 - epoch / job.epochs)
-        variables, outputs, scores = jax.device_get(score(task, job.numbers, state))
-        diverged = status == loop.DIVERGED or not np.isfinite(outputs).all()
-        validation, test = (
-            np.nan if diverged else _fraction(scores.get(name, np.nan)) for name in ("validation", "test")
-        )
-        curves = dict(zip(loop.CURVES, np.concatenate(pieces).T, strict=True))
-        return Run(
-            job.seed, diverged, epoch, int(state.best_epoch), validation, test, curves, seconds, variables, outputs
-        )
-
-    workers = _cores() if on_cpu and scratch < LARGE_BYTES else 1
+    On CPU, runs go one to a core, which is quicker than `vmap` and keeps a seed's bits the same. On an accelerator
+    they are vmapped, in groups of `group`, by default as many as fit.
+    """
+    compiled = compile_loop(program, task, jobs[0].numbers, len(jobs), group)
+    driver = _Driver(compiled, task, on_progress)
+    workers = 1 if compiled.busies_device else _cores()
+    groups = (jobs[start : start + compiled.group] for start in range(0, len(jobs), compiled.group))
     with ThreadPoolExecutor(workers) as pool:
         try:
-            yield from pool.map(run, jobs)
+            # Only a few groups are ahead at any time, so that memory does not grow with the number of runs.
+            ahead = collections.deque(pool.submit(driver.run, one) for one in itertools.islice(groups, 4 * workers))
+            while ahead:
+                yield from ahead.popleft().result()
+                ahead.extend(pool.submit(driver.run, one) for one in itertools.islice(groups, 1))
         finally:
-            cancelled.set()
+            driver.cancelled.set()
             pool.shutdown(cancel_futures=True)
 
 
-def _fraction(value: Any) -> float:
-    """0.816, without float32's trailing noise."""
-    return round(float(value), 6)
+class _Driver:
+    def __init__(self, compiled: Compiled, task: Task, on_progress: Callable[[float], None]) -> None:
+        self.compiled, self.task, self.on_progress = compiled, task, on_progress
+        self.cancelled, self.chunk = threading.Event(), 1
+
+    def run(self, jobs: Sequence[Job]) -> list[Run]:
+        """Trains one group; a short one is filled up with copies of its first job."""
+        compiled, task, count = self.compiled, self.task, len(jobs)
+        filled = [*jobs, *[jobs[0]] * (compiled.group - count)]
+        numbers, limits = (
+            compiled.stack([job.numbers for job in filled]),
+            np.array([job.epochs for job in filled], np.int32),
+        )
+        state = compiled.start(task, numbers, compiled.stack([np.uint32(job.seed) for job in filled]))
+        epochs, status, seconds = np.zeros_like(limits), np.full_like(limits, loop.RUNNING), 0.0
+        pieces: list[list[np.ndarray]] = [[] for _ in jobs]
+        while np.any((status == loop.RUNNING) & (epochs < limits)):
+            if self.cancelled.is_set():
+                return []
+            began, before = time.perf_counter(), epochs
+            state, curves = compiled.advance(
+                task, numbers, state, compiled.stack(list(np.minimum(epochs + self.chunk, limits)))
+            )
+            epochs, status = (np.array(array, ndmin=1) for array in (state.epoch, state.status))
+            elapsed, done = time.perf_counter() - began, epochs - before
+            self.chunk = int(
+                np.clip(CHUNK_SECONDS * done.max() / elapsed, 1 if task.batch_size else CHUNK_STEPS, loop.CHUNK)
+            )
+            for own, points, length in zip(pieces, compiled.unstack(curves), done, strict=False):
+                own.append(points[:length].copy())
+            seconds += elapsed / count
+            self.on_progress(np.sum((done / limits)[:count]))
+        self.on_progress(np.sum((1 - epochs / limits)[:count]))
+
+        runs = []
+        finals = compiled.unstack((*compiled.score(task, numbers, state), state.best_epoch))
+        for index, (job, (variables, outputs, scores, best_epoch)) in enumerate(zip(jobs, finals, strict=False)):
+            diverged = bool(status[index] == loop.DIVERGED or not np.isfinite(outputs).all())
+            # Rounding leaves 0.816, without float32's trailing noise.
+            validation, test = (
+                np.nan if diverged else round(float(scores.get(name, np.nan)), 6) for name in ("validation", "test")
+            )
+            curves = dict(zip(loop.CURVES, np.concatenate(pieces[index]).T, strict=True))
+            runs.append(
+                Run(
+                    job.seed,
+                    diverged,
+                    int(epochs[index]),
+                    int(best_epoch),
+                    validation,
+                    test,
+                    curves,
+                    seconds,
+                    variables,
+                    outputs,
+                )
+            )
+        return runs
 
 
 def _cores() -> int:

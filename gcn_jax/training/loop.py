@@ -1,7 +1,6 @@
 """The compiled part of training: start a run, advance it by a chunk of epochs, and score it."""
 
 import functools
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -27,6 +26,7 @@ class Numbers(NamedTuple):
 
     learning_rate: float
     weight_decay: float
+    other_decay: float
     early_stopping: bool
     model: dict[str, Any]
 
@@ -55,11 +55,11 @@ class Program:
         return hash((type(self.model), self.stopping))  # A user's module may have fields that do not hash.
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def start(program: Program, task: Task, numbers: Numbers, seed: jax.Array) -> State:
     init_key, key = jax.random.split(jax.random.key(seed))
     batch = task.train if task.batch_size is None else _examples(task.train, jnp.arange(1))
     variables = program.model.clone(**numbers.model).init(init_key, batch.operators, batch.x, train=False)
+    variables = {name: collection for name, collection in variables.items() if name != "losses"}
     best = variables if program.stopping.restores_best else None
     optimizer = program.optimizer(numbers.learning_rate).init(variables["params"])
     return State(
@@ -67,7 +67,6 @@ def start(program: Program, task: Task, numbers: Numbers, seed: jax.Array) -> St
     )
 
 
-@functools.partial(jax.jit, static_argnums=0, static_argnames="scratch", donate_argnums=3)
 def advance(
     program: Program, task: Task, numbers: Numbers, state: State, until: jax.Array, scratch: int = 0
 ) -> tuple[State, jax.Array]:
@@ -88,7 +87,6 @@ def advance(
     )
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def score(program: Program, task: Task, numbers: Numbers, state: State) -> tuple[Any, jax.Array, dict[str, jax.Array]]:
     """The weights that the run keeps, their output on the whole data, and its metric on each scored part."""
     variables = state.variables if state.best is None else state.best
@@ -105,7 +103,9 @@ def _epoch(program: Program, task: Task, numbers: Numbers, state: State) -> tupl
     model = program.model.clone(**numbers.model)
 
     def penalty(params: Any) -> Any:
-        return numbers.weight_decay / 2 * sum(jnp.vdot(w, w) for w in _decayed(params, program.decay_layers))
+        chosen = _decayed(params, program.decay_layers)
+        rates = {name: numbers.weight_decay if name in chosen else numbers.other_decay for name in params}
+        return sum(rates[name] / 2 * jnp.vdot(w, w) for name in params for w in jax.tree.leaves(params[name]))
 
     def step(carry: tuple[Any, Any], batch: Batch, key: jax.Array) -> tuple[tuple[Any, Any], jax.Array]:
         variables, optimizer = carry
@@ -113,7 +113,8 @@ def _epoch(program: Program, task: Task, numbers: Numbers, state: State) -> tupl
         def objective(params: Any) -> tuple[jax.Array, Any]:
             outputs, statistics = _outputs(model, {**variables, "params": params}, batch, key)
             loss = cross_entropy(outputs, batch.targets)
-            return loss + penalty(params), (loss, statistics)
+            own_losses = sum(jax.tree.leaves(statistics.pop("losses", ())))
+            return loss + own_losses + penalty(params), (loss + own_losses, statistics)
 
         gradients, (loss, statistics) = jax.grad(objective, has_aux=True)(variables["params"])
         updates, optimizer = program.optimizer(numbers.learning_rate).update(gradients, optimizer, variables["params"])
@@ -175,7 +176,7 @@ def _evaluate(model: linen.Module, variables: Any, batch: Batch, batch_size: int
 
 
 def _outputs(model: linen.Module, variables: Any, batch: Batch, key: jax.Array | None = None) -> tuple[jax.Array, Any]:
-    """The batch's outputs and new batch statistics; with a key, in training mode."""
+    """The batch's outputs and what it changed or sowed; with a key, in training mode."""
     train = key is not None
     outputs, statistics = model.apply(
         variables,
@@ -183,17 +184,17 @@ def _outputs(model: linen.Module, variables: Any, batch: Batch, key: jax.Array |
         batch.x,
         train=train,
         rngs={} if key is None else {"dropout": key},
-        mutable=["batch_stats"],
+        mutable=["batch_stats", "losses"],
     )
     return outputs if batch.rows is None else outputs[batch.rows], statistics
 
 
-def _decayed(params: Any, layers: str) -> list[jax.Array]:
-    """The arrays under L2. A layer's number is the one that ends its name, as in `layer_0` or `GCNConv_0`."""
+def _decayed(params: Any, layers: str) -> list[str]:
+    """The names of the chosen layers. A layer's number is the one that ends its name, as in `GCNConv_0`."""
     if layers == "all":
-        return jax.tree.leaves(params)
+        return list(params)
     numbers = layers.replace("first", "0").split(",")
-    by_number = [[params[name] for name in params if re.search(rf"_{number.strip()}$", name)] for number in numbers]
+    by_number = [[name for name in params if name.endswith(f"_{number}")] for number in numbers]
     if not all(by_number):
         raise InputError(f"decay_layers is {layers!r}, but the model's layers are {', '.join(params)}.")
-    return jax.tree.leaves(by_number)
+    return [name for names in by_number for name in names]

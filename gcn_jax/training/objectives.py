@@ -5,7 +5,8 @@ import jax.numpy as jnp
 
 
 def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    """The mean over the rows that have a label; -1 marks padding."""
+    """The mean over the rows that have a label; -1 marks padding. Logits may be (rows, views, classes)."""
+    labels, logits = jnp.repeat(labels, logits[0].size // logits.shape[-1]), logits.reshape(-1, logits.shape[-1])
     log_probabilities = jax.nn.log_softmax(logits.astype(jnp.promote_types(logits.dtype, jnp.float32)))
     # A mask and not a gather, whose derivative would be a scatter.
     return -jnp.sum(jnp.where(_one_hot(labels, logits.shape[-1]), log_probabilities, 0)) / jnp.sum(labels >= 0)

@@ -58,7 +58,7 @@ def node_task(
     metric: str,
     fixed_input: bool,
 ) -> Task:
-    """Full-batch node classification, using what the model offers of `prepare` or `operator`, `takes_blocks` and `propagate`."""
+    """Full-batch node classification, using whichever of `nn.Stack`'s offers the model makes."""
     operator = getattr(model, "prepare", getattr(model, "operator", normalized_adjacency))(graph)
     taken: list[Any] = [None] if fixed_input and getattr(model, "propagate", None) else []
     pruned = getattr(model, "takes_blocks", False)

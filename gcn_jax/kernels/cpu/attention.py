@@ -54,7 +54,7 @@ def _leaky(score: Value, values: Value, slope: float) -> Value:
 
 
 def _kept(values: Value, mask: list[Buffer], entry: Value, tile: Tile, heads: int) -> Value:
-    return values * dropout_factors(*mask, entry, heads, tile.head, tile.heads) if mask else values
+    return values * dropout_factors(mask, entry, heads, tile.head, tile.heads) if mask else values
 
 
 @over_rows

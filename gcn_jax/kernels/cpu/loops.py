@@ -238,14 +238,12 @@ def dropout(
         for start, lanes in code.pieces(width, 64):
             values = x.load(row, start, lanes)
             values = values.like(0.0).where(values < 0.0, values) if relu else values
-            out.store(row, start, values * dropout_factors(ids, words, scale, row, width, start, lanes))
+            out.store(row, start, values * dropout_factors((ids, words, scale), row, width, start, lanes))
 
 
-def dropout_factors(
-    ids: Buffer, words: Buffer, scale: Buffer, row: Value, width: int, start: Value | int, lanes: int
-) -> Value:
+def dropout_factors(mask: Sequence[Buffer], row: Value, width: int, start: Value | int, lanes: int) -> Value:
     """The scale or 0 for some columns of a row; see `kernels.dropout.Mask`."""
-    code = ids.code
+    (ids, words, scale), code = mask, row.code
     first, second, threshold = (words.load(code.index(position)).repeat(lanes) for position in range(3))
     elements = (ids.load(row) * width + code.index(start).as_int32()).repeat(lanes).plus_lane()
     factors = scale.load(code.index(0)).repeat(lanes)

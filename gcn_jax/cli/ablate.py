@@ -1,0 +1,102 @@
+"""`gcn-jax ablate`."""
+
+import json as json_format
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from gcn_jax.errors import InputError
+from gcn_jax.runs.settings import Settings
+
+
+def ablate(
+    dataset: tuple[str, ...] = (),
+    vary: Annotated[list[str], tyro.conf.UseAppendAction] = [],  # noqa: B006
+    settings: Settings = Settings(),  # noqa: B008
+    samples: int | None = None,
+    search_seed: int = 0,
+    splits: str | None = None,
+    baseline: str = "0",
+    test: bool = True,
+    config: Path | None = None,
+    out: Path | None = None,
+    embeddings: bool = False,
+    json: bool = False,
+) -> int:
+    """Compare settings over many seeds, and print a table with error bars.
+
+    Args:
+        dataset: One or more names from `gcn-jax datasets`, or paths of .npz files.
+        vary: A setting and its values, such as dropout=0.2,0.5. With --samples, also a range, such as
+            dropout=0.2..0.8 or learning_rate=log:1e-3..1e-1. Repeat the flag for each setting.
+        settings: What all rows share.
+        samples: Draw this many combinations at random, and not the whole grid.
+        search_seed: Decides that draw.
+        splits: Pool the runs of several splits in each row: all, or numbers such as 0,1,2.
+        baseline: The row that the others are compared with, by its label or its place from 0.
+        test: Whether to score the test set; leave it unscored while searching.
+        config: A TOML file that holds all of the above, in place of the flags.
+        out: A folder for the runs, tables and plots. The same command goes on where it stopped.
+        embeddings: Also draw the winner's embeddings by t-SNE, into that folder.
+        json: Print the result as one JSON object.
+    """
+    flags: dict[str, Any] = {
+        "data": list(dataset),
+        "vary": _by_setting(vary),
+        "settings": settings,
+        "samples": samples,
+        "test": test,
+    }
+    flags |= {
+        "search_seed": search_seed,
+        "splits": _splits(splits),
+        "baseline": int(baseline) if baseline.isdecimal() else baseline,
+    }
+    if config and (
+        dataset or vary or settings != Settings() or samples or search_seed or splits or baseline != "0" or not test
+    ):
+        raise InputError("With --config, the data and every setting go in that file.")
+    arguments = _read(config) if config else flags
+    out = arguments["out"] = out or arguments.get("out")
+    if not arguments["data"]:
+        raise InputError("Name the data, with --dataset or with dataset = ... in the file.")
+    if embeddings and not out:
+        raise InputError("--embeddings needs --out, the folder to draw into.")
+
+    import gcn_jax as gj
+    from gcn_jax.runs.output import save_embeddings
+
+    gj.cache_compilations()
+    table = gj.ablate(**arguments)
+    print(json_format.dumps(table.to_json()) if json else table)
+    if embeddings and out:
+        save_embeddings(table, Path(out))
+    return int(all(row.failed == len(row.runs) for row in table.rows))
+
+
+def _by_setting(flags: list[str]) -> dict[str, str]:
+    vary: dict[str, str] = {}
+    for flag in flags:
+        name, equals, values = flag.partition("=")
+        if not equals or (name := name.strip().replace("-", "_")) in vary:
+            raise InputError(f"--vary {flag} must be a setting, named once, with its values, as in dropout=0.2,0.5.")
+        vary[name] = values
+    return vary
+
+
+def _splits(text: str | None) -> Any:
+    if text in (None, "all"):
+        return text
+    return [int(number) if number.strip().isdecimal() else number for number in str(text).split(",")]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        arguments = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"Cannot read {path} as TOML in UTF-8: {error}.") from None
+    for name in arguments.keys() & {"data", "settings", "progress"}:
+        raise InputError(f"{path} has the key {name}; name the data with dataset, and put settings at the top.")
+    return {"data": arguments.pop("dataset", None), **arguments}

@@ -1,0 +1,31 @@
+"""Many hops of propagation that have no weights, and GRAND's consistency loss."""
+
+import jax
+import jax.numpy as jnp
+
+from gcn_jax.arrays import Array
+from gcn_jax.operators.operator import Operator
+
+
+def personalized_pagerank(operator: Operator, x: jax.Array, order: int, alpha: Array) -> jax.Array:
+    """Z ← (1 - α) Â Z + α X, `order` times from Z = X (Gasteiger et al. 2019). With α = 0 it is Â^order X."""
+    out = x
+    for _ in range(order):
+        out = ((1 - alpha) * (operator @ out) + alpha * x).astype(x.dtype)
+    return out
+
+
+def mean_of_powers(operator: Operator, x: jax.Array, order: int) -> jax.Array:
+    """The mean of X, Â X, ..., Â^order X."""
+    out = x
+    for _ in range(order):
+        out = operator @ out + x
+    return out / (order + 1)
+
+
+def consistency_loss(logits: jax.Array, temperature: Array, node_mask: Array | None = None) -> jax.Array:
+    """The mean ‖p - q‖² for logits (nodes, views, classes), where q, a constant, is the views' mean p sharpened."""
+    # With the nodes on the last axis, XLA vectorises along them.
+    probabilities = jax.nn.softmax(jnp.moveaxis(logits, 0, -1), axis=1)
+    target = jax.nn.softmax(jnp.log(jax.lax.stop_gradient(probabilities).mean(axis=0)) / temperature, axis=0)
+    return jnp.mean(jnp.sum((probabilities - target) ** 2, axis=1), where=node_mask)

@@ -1,0 +1,95 @@
+"""Models that propagate over many hops apart from their weights: SGC, APPNP and GRAND."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen
+from jraph import GraphsTuple
+
+from gcn_jax.arrays import Array
+from gcn_jax.functional.dropout import project_each
+from gcn_jax.functional.linear import add_bias, project, sender_features
+from gcn_jax.functional.propagation import consistency_loss, mean_of_powers, personalized_pagerank
+from gcn_jax.nn.dropout import Dropout
+from gcn_jax.nn.inputs import glorot_each, operator_of
+from gcn_jax.nn.linear import Linear
+from gcn_jax.nn.stack import Layer, Norm, Stack, normalized
+from gcn_jax.operators.adjacency import normalized_adjacency
+from gcn_jax.operators.operator import Operator
+
+
+class SGC(Stack):
+    """Â^order X W + b (Wu et al. 2019)."""
+
+    layers: int = 1
+    order: int = 2
+    input_dropout: Array = 0.0
+
+    idle = ("hidden", "layers", "dropout", "residual", "norm")
+
+    @linen.nowrap
+    def propagate(self, operator: Operator, x: jax.Array) -> jax.Array:
+        return personalized_pagerank(operator, x, self.order, 0)
+
+    def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
+        x = Linear(layer.features, False, name=layer.name)(x)
+        bias = self.param("bias", linen.initializers.zeros, (layer.features,)) if self.bias else None
+        return add_bias(x if operator is None else self.propagate(operator, x), bias)
+
+
+class APPNP(Stack):
+    """An MLP, whose logits then spread by `order` steps of personalised PageRank (Gasteiger et al. 2019)."""
+
+    hidden: int = 64
+    order: int = 10
+    alpha: Array = 0.1
+
+    def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
+        x = Linear(layer.features, self.bias, name=layer.name)(x)
+        return personalized_pagerank(operator, x, self.order, self.alpha) if layer.last else x
+
+
+class GRAND(linen.Module):
+    """Consistency training over random propagation (Feng et al. 2020).
+
+    Each of `views` views drops whole nodes' features, averages them over 0 to `order` hops, and goes through a
+    two-layer MLP. Training returns (nodes, views, classes) and sows `consistency` times their disagreement as a loss.
+
+    The paper applies input dropout after propagation. Here it comes before, so that W can come first too and the
+    propagation runs at the hidden width. For the same reason, `norm` acts on the hidden layer only.
+    """
+
+    classes: int
+    hidden: int = 32
+    dropout: Array = 0.5
+    input_dropout: Array = 0.0
+    node_dropout: Array = 0.5
+    norm: Norm = None
+    order: int = 4
+    views: int = 2
+    consistency: Array = 1.0
+    temperature: Array = 0.5
+
+    @linen.compact
+    def __call__(
+        self, graph: GraphsTuple | Operator, x: Any, *, train: bool = False, node_mask: Array | None = None
+    ) -> jax.Array:
+        operator = operator_of(graph, x, normalized_adjacency)
+        x = sender_features(operator, x)
+        weight = self.param("kernel_0", glorot_each, (x.shape[-1], self.hidden)) * (1 - self.node_dropout)
+        if train:
+            copies = jnp.broadcast_to(weight[:, None], (len(weight), self.views, self.hidden))
+            x = project_each(self.make_rng("dropout"), x, copies, self.input_dropout)
+            x *= Dropout(self.node_dropout)(jnp.ones((len(x), self.views, 1), x.dtype), train=True)
+        else:
+            x = project(x, weight)
+        x = add_bias(
+            mean_of_powers(operator, x, self.order), self.param("bias_0", linen.initializers.zeros, (self.hidden,))
+        )
+        x = normalized(self.norm, x, name="norm_0", train=train, node_mask=node_mask)
+        self.sow("intermediates", "embedding", jax.nn.relu(x))
+        logits = Linear(self.classes, name="layer_1")(Dropout(self.dropout)(x, train=train, relu=True))
+        if train:
+            self.sow("losses", "consistency", self.consistency * consistency_loss(logits, self.temperature, node_mask))
+        return logits

@@ -1,0 +1,58 @@
+"""GCNII (Chen et al. 2020)."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen
+from jraph import GraphsTuple
+
+from gcn_jax.arrays import Array
+from gcn_jax.functional.dropout import dropout
+from gcn_jax.functional.linear import project, sender_features
+from gcn_jax.nn.dropout import Dropout
+from gcn_jax.nn.inputs import operator_of
+from gcn_jax.nn.linear import Linear
+from gcn_jax.operators.adjacency import normalized_adjacency
+from gcn_jax.operators.operator import Operator
+
+
+class GCNII(linen.Module):
+    """H ← ReLU(((1 - α) Â H + α H₀)((1 - β) I + β W)), `layers` times, with β = ln(`strength` / layer + 1).
+
+    A dense layer, `layer_0`, makes H₀, and another, `layer_2`, the logits. The W are stacked in `kernels_1` and run
+    in a loop, so depth costs no compilation.
+    """
+
+    classes: int
+    hidden: int = 64
+    layers: int = 8
+    dropout: Array = 0.5
+    input_dropout: Array | None = None
+    alpha: Array = 0.1
+    strength: Array = 0.5
+
+    @linen.compact
+    def __call__(
+        self, graph: GraphsTuple | Operator, x: Any, *, train: bool = False, node_mask: Array | None = None
+    ) -> jax.Array:
+        operator = operator_of(graph, x, normalized_adjacency)
+        x = Dropout(self.dropout if self.input_dropout is None else self.input_dropout)(
+            sender_features(operator, x), train=train
+        )
+        first = Linear(self.hidden, name="layer_0")(x)
+        initial, limit = self.alpha * jax.nn.relu(first), self.hidden**-0.5
+        kernels = self.param(
+            "kernels_1", jax.random.uniform, (self.layers, self.hidden, self.hidden), jnp.float32, -limit, limit
+        )
+        beta = jnp.log(self.strength / jnp.arange(1, self.layers + 1) + 1)[:, None, None]
+
+        def layer(x: jax.Array, own: Any) -> tuple[jax.Array, None]:
+            matrix, key = own
+            x = dropout(key, x, self.dropout, relu=True) if train else jax.nn.relu(x)
+            return project((1 - self.alpha) * (operator @ x) + initial, matrix).astype(first.dtype), None
+
+        keys = jax.random.split(self.make_rng("dropout"), self.layers) if train else None
+        x = jax.lax.scan(layer, first, ((1 - beta) * jnp.eye(self.hidden) + beta * kernels, keys))[0]
+        self.sow("intermediates", "embedding", jax.nn.relu(x))
+        return Linear(self.classes, name="layer_2")(Dropout(self.dropout)(x, train=train, relu=True))

@@ -1,0 +1,207 @@
+"""Ablations: many settings, data sets, splits and seeds, with one table at the end."""
+
+import collections
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from gcn_jax.datasets import Dataset, Signals
+from gcn_jax.errors import InputError
+from gcn_jax.runs import fingerprints, grid
+from gcn_jax.runs.journal import Record, open_journal
+from gcn_jax.runs.output import save_ablation
+from gcn_jax.runs.plan import Plan, make_plan
+from gcn_jax.runs.progress import progress_bar
+from gcn_jax.runs.report import Ablation, Row
+from gcn_jax.runs.result import environment, or_null
+from gcn_jax.runs.settings import NAMES, Settings, name_of
+from gcn_jax.runs.train import as_dataset
+from gcn_jax.training.driver import Job, Run, run_jobs
+
+CURVE_POINTS = 60
+Data = Dataset | Signals | str | Path
+
+
+def ablate(
+    data: Data | Sequence[Data],
+    vary: Mapping[str, Any] | None = None,
+    settings: Settings | None = None,
+    *,
+    rows: Sequence[Mapping[str, Any]] | None = None,
+    samples: int | None = None,
+    search_seed: int = 0,
+    splits: Sequence[int] | Literal["all"] | None = None,
+    baseline: int | str = 0,
+    test: bool = True,
+    out: str | Path | None = None,
+    progress: bool | None = None,
+    **changes: Any,
+) -> Ablation:
+    """Trains every row on every data set, split and seed. Everything is checked before anything trains.
+
+    Args:
+        data: One data set or several, as for `train`.
+        vary: For each setting, its values: a list, or text such as "0.2,0.5", "0.2..0.8" or "log:1e-4..1e-1".
+        settings: What all rows share, along with `changes`.
+        rows: Settings for each row, and perhaps its "name". They are crossed with `vary`.
+        samples: Draw this many combinations at random, and not the whole grid. Ranges need it.
+        search_seed: Decides that draw.
+        splits: The splits whose runs are pooled in each row; by default just the setting `split`.
+        baseline: The row that the others are compared with, by its label or its place.
+        test: False leaves the test set unscored, as while searching.
+        out: A folder for the runs, tables and plots. Given again, it is resumed.
+        progress: Whether to show a bar; by default only in a terminal.
+        **changes: Any fields of `Settings`, as for `train`.
+
+    >>> table = ablate("blocks:300", {"model": ["mlp", "gcn"]}, seeds=3, epochs=30)
+    >>> table.winner().label
+    'model=gcn'
+    """
+    labelled = grid.expand(vary or {}, rows, samples, search_seed)
+    settings = settings or Settings()
+    shared = {name for name in NAMES if getattr(settings, name) != getattr(Settings, name)} | set(changes)
+    for name in shared & set(vary or ()):
+        raise InputError(f"{name} is both set and varied; leave one out.")
+    if splits is not None and any("split" in names for names in (shared, *labelled.values())):
+        raise InputError("split has no effect when splits are pooled; leave one out.")
+    if baseline not in labelled and not (isinstance(baseline, int) and 0 <= baseline < len(labelled)):
+        raise InputError(f"baseline is {baseline!r}; give a row's place from 0, or one of {list(labelled)[:20]}.")
+
+    entries = [
+        _Entry(dataset, digest, label, row, splits, settings, changes)
+        for dataset, digest in _datasets(data, test)
+        for label, row in labelled.items()
+    ]
+    grid.check_size(total := sum(len(entry.plans) * entry.row.settings.seeds for entry in entries))
+    folder = None if out is None else Path(out).expanduser()
+    with open_journal(
+        folder, [entry.identity for entry in entries], lambda record: entries[record["row"]].remember(record)
+    ) as save:
+        batches = _unfinished(entries)
+        with progress_bar("ablation", total, progress) as advance:
+            advance(total - sum(map(len, batches)))
+            for batch in batches:
+                plan = batch[0].plan
+                for one, run in zip(
+                    batch, run_jobs(plan.program(), plan.task(), [one.job for one in batch], advance), strict=True
+                ):
+                    save(entries[one.row].record(one.row, one.plan, run))
+        table = Ablation(
+            [entry.row for entry in entries], list(labelled)[baseline] if isinstance(baseline, int) else baseline
+        )
+        if folder is not None:
+            save_ablation(table, folder)
+    if failed := sum(row.failed for row in table.rows):
+        warnings.warn(
+            f"{failed} of {total} runs diverged; the table counts them as failed.", RuntimeWarning, stacklevel=2
+        )
+    return table
+
+
+def _datasets(data: Data | Sequence[Data], test: bool) -> list[tuple[Dataset | Signals, str]]:
+    loaded = [as_dataset(one) for one in (data if isinstance(data, list | tuple) else [data])]  # type: ignore[arg-type]
+    if not loaded or len({one.name for one in loaded}) < len(loaded):
+        raise InputError(f"An ablation needs data sets with distinct names, not {[one.name for one in loaded]}.")
+    if not test:
+        loaded = [one.with_splits(*(split._replace(test=()) for split in one.splits)) for one in loaded]
+    return [(one, fingerprints.of_data(one)) for one in loaded]
+
+
+class _Entry:
+    """One row on one data set: its plan for each split, and the results so far."""
+
+    def __init__(
+        self,
+        data: Dataset | Signals,
+        digest: str,
+        label: str,
+        varied: dict[str, Any],
+        splits: Any,
+        settings: Settings,
+        changes: dict[str, Any],
+    ) -> None:
+        if (
+            splits is not None
+            and splits != "all"
+            and not (isinstance(splits, Sequence) and 0 < len(set(splits)) == len(splits))
+        ):
+            raise InputError(f'splits is {splits!r}; give "all", or a list of distinct numbers.')
+        pooled = (
+            [{}]
+            if splits is None
+            else [{"split": split} for split in (range(len(data.splits)) if splits == "all" else splits)]
+        )
+        try:
+            self.plans = [make_plan(data, settings, changes | varied | split) for split in pooled]
+        except InputError as error:
+            raise InputError(f"Row {label!r} on {data.name}: {error}") from None
+        full = self.plans[0].settings
+        own = {
+            name: value
+            for name, value in (changes | varied).items()
+            if name in ("model", "optimizer") and not isinstance(value, str)
+        }
+        self.digest, self.splits = digest, [plan.settings.split for plan in self.plans]
+        self.row = Row(data.name, label, {name: name_of(value) for name, value in varied.items()}, full, self.plans[0])
+        # More seeds may be added to a folder later, so they are no part of what it holds.
+        self.identity: Record = {
+            "label": label,
+            "dataset": data.name,
+            "data fingerprint": digest,
+            "splits": self.splits,
+        }
+        self.identity |= {"own code's fingerprint": fingerprints.of_code(own) if own else None}
+        self.identity |= {name: value for name, value in vars(full).items() if name not in grid.SHARED}
+
+    def record(self, index: int, plan: Plan, run: Run) -> Record:
+        record: Record = {
+            "row": index,
+            "label": self.row.label,
+            "dataset": self.row.dataset,
+            "data_fingerprint": self.digest,
+        }
+        record |= {"split": plan.settings.split, "seed": run.seed, "diverged": run.diverged}
+        record |= {"validation": or_null(run.validation), "test": or_null(run.test), "epochs": run.epochs}
+        record |= {
+            "best_epoch": run.best_epoch,
+            "seconds": run.seconds,
+            "settings": plan.settings.given(),
+            **environment(),
+        }
+        if plan is self.plans[0] and run.seed == plan.settings.first_seed:
+            points = np.unique(np.linspace(0, run.epochs - 1, CURVE_POINTS).astype(int))
+            record["curves"] = {"epoch": (points + 1).tolist()}
+            record["curves"] |= {
+                name: [or_null(round(float(v), 5)) for v in curve[points]] for name, curve in run.curves.items()
+            }
+        return record
+
+    def remember(self, record: Record) -> None:
+        if (record["label"], record["data_fingerprint"]) != (self.row.label, self.digest):
+            raise ValueError("it belongs to another ablation")
+        settings = self.row.settings
+        if record["split"] in self.splits and 0 <= record["seed"] - settings.first_seed < settings.seeds:
+            self.row.add(record)
+
+
+@dataclass(frozen=True)
+class _Pending:
+    row: int
+    plan: Plan
+    job: Job
+
+
+def _unfinished(entries: Sequence[_Entry]) -> list[list[_Pending]]:
+    """The runs still to do, in batches that share a task and a compilation."""
+    batches = collections.defaultdict(list)
+    for index, entry in enumerate(entries):
+        for plan in entry.plans:
+            key = plan.shared_key()
+            for job in plan.jobs():
+                if (plan.settings.split, job.seed) not in entry.row.runs:
+                    batches[key].append(_Pending(index, plan, job))
+    return list(batches.values())
