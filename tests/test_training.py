@@ -160,3 +160,7 @@ def test_the_graph_helps_on_built_in_data():
 @pytest.mark.parametrize(("name", "paper"), [("cora", 0.815), ("citeseer", 0.703), ("pubmed", 0.790)])
 def test_kipf_and_welling_is_reproduced(data_folder, name, paper):
     assert gj.train(name, seeds=20).test.mean > paper - 0.005
+
+
+def test_normalization_none_means_none():
+    assert gj.train(DATA, normalization=None, epochs=1).model.normalization is None

@@ -150,6 +150,9 @@ class Settings:
     def updated(self, **changes: Any) -> "Settings":
         for name in changes:
             check_name(name)
+        # The operators spell "no normalisation" None, which here would silently mean the recipe's.
+        spelt_none = {name: "none" for name in ("normalization", "norm") if changes.get(name, "") is None}
+        changes |= spelt_none
         return replace(self, **changes)
 
 
