@@ -69,7 +69,7 @@ def own_step(data: str, spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def filtering(data: str, order: int, signals: int) -> dict[str, Any]:
-    """Seconds for a first λmax, compilation included, and then for filtering, which finds λmax again."""
+    """Seconds for a first λmax, compilation included, and then for filtering."""
     arrays = np.load(data)
     laplacian = gj.laplacian(gj.from_edges(arrays["senders"], arrays["receivers"]))
     x, began = (

@@ -12,8 +12,6 @@ from gcn_jax.operators.operator import Operator
 from gcn_jax.spectral.bounds import check_square
 from gcn_jax.spectral.polynomials import ScaledLaplacian, combine, scaled_laplacian, terms
 
-NARROW = 16  # Fewer features than this make poor matrix products, so the terms are joined into one.
-
 
 @takes_vectors
 def poly_conv(
@@ -37,9 +35,7 @@ def poly_conv(
         return add_bias(combine(operator, jnp.unstack(project(x, jnp.swapaxes(weight, 0, 1)), axis=1)), bias)
     if out < features:
         return add_bias(combine(operator, [project(x, matrix) for matrix in weight]), bias)
-    if features < NARROW:
-        return add_bias(project(joined_terms(operator, x, count - 1), weight.reshape(-1, out)), bias)
-    return add_bias(sum(map(project, terms(operator, x, count - 1), weight)), bias)  # type: ignore[arg-type]
+    return add_bias(project(joined_terms(operator, x, count - 1), weight.reshape(-1, out)), bias)
 
 
 def cheb_conv(

@@ -1,5 +1,6 @@
 """The ends of a Laplacian's spectrum, by Lanczos iteration on every graph of a batch at once."""
 
+import weakref
 from typing import Any, NamedTuple
 
 import jax
@@ -24,6 +25,9 @@ class Bounds(NamedTuple):
     low: jax.Array
     high: jax.Array
     symmetric: jax.Array
+
+
+_known: "weakref.WeakKeyDictionary[Operator, Bounds]" = weakref.WeakKeyDictionary()  # Operators never change.
 
 
 def lambda_max(laplacian: Operator, *, per_graph: bool = False) -> jax.Array:
@@ -62,7 +66,12 @@ def check_square(laplacian: Operator) -> int:
 
 def bounds(laplacian: Operator) -> Bounds:
     check_square(laplacian)
-    return _bounds(laplacian)
+    if laplacian in _known:
+        return _known[laplacian]
+    found = _bounds(laplacian)
+    if is_concrete(found):
+        _known[laplacian] = found
+    return found
 
 
 @jax.jit

@@ -11,6 +11,7 @@ import numpy as np
 from gcn_jax.arrays import Array, inverse_power, is_concrete
 from gcn_jax.errors import InputError
 from gcn_jax.graph.checks import graph_ids
+from gcn_jax.kernels.hints import materialize
 from gcn_jax.operators.operator import Operator
 from gcn_jax.spectral.bounds import bounds, check_square
 
@@ -56,7 +57,7 @@ def terms(operator: Any, x: jax.Array, order: int) -> Iterator[jax.Array]:
     previous = None
     yield x
     for _ in range(order):
-        previous, x = x, _step(operator, x, previous, first=previous is None)
+        previous, x = x, _stored(operator, _step(operator, x, previous, first=previous is None))
         yield x
 
 
@@ -64,7 +65,7 @@ def combine(operator: Any, signals: Sequence[jax.Array]) -> jax.Array:
     """Σ P_k signals[k], with as many products as `terms` takes (Clenshaw's algorithm; for powers, Horner's)."""
     later, total = None, signals[-1]
     for degree in range(len(signals) - 2, -1, -1):
-        later, total = total, signals[degree] + _step(operator, total, later, first=degree == 0)
+        later, total = total, _stored(operator, signals[degree] + _step(operator, total, later, first=degree == 0))
     return total
 
 
@@ -83,6 +84,10 @@ def chebyshev_series(operator: ScaledLaplacian, coefficients: jax.Array, x: jax.
         step, (jnp.zeros_like(x), coefficients[-1] * x), coefficients[1:-1], reverse=True, unroll=2
     )
     return coefficients[0] * x + _step(operator, total, later, first=True)
+
+
+def _stored(operator: Any, term: jax.Array) -> jax.Array:
+    return materialize(term, getattr(operator, "laplacian", operator).implementation)
 
 
 def _step(operator: Any, current: jax.Array, other: jax.Array | None, *, first: bool) -> jax.Array:

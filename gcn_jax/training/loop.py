@@ -11,7 +11,7 @@ import optax
 from flax import linen
 
 from gcn_jax.errors import InputError
-from gcn_jax.kernels.scratch import after_reserving
+from gcn_jax.kernels.hints import after_reserving
 from gcn_jax.training.objectives import METRICS, cross_entropy
 from gcn_jax.training.stopping import Records, Stopping
 from gcn_jax.training.task import Batch, Task

@@ -251,4 +251,4 @@ def dropout_factors(mask: Sequence[Buffer], row: Value, width: int, start: Value
 
 
 def nothing(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> None:
-    """See `kernels.scratch`."""
+    """See `kernels.hints`."""

@@ -169,15 +169,17 @@ class Buffer:
 
     def load(self, row: Value, start: Value | int = 0, lanes: int = 1) -> Value:
         """Part of a row. A row out of range reads as NaN, or as -1 in integers."""
-        builder = self.code.builder
-        poison = self.full(lanes, math.nan if self.dtype.kind == "f" else -1).raw
-        address = self._address(row, start)
+        poison = self.full(lanes, math.nan if self.dtype.kind == "f" else -1)
         if not isinstance(row, SafeIndex):
-            address = builder.select((row < self.length).raw, address, self.code.constant(poison))
-        if lanes == poison.type.count:
-            return Value(self.code, builder.load(address, typ=poison.type, align=self.dtype.itemsize), lanes)
+            result = Variable(poison)
+            with self.code.when(row < self.length, likely=True):
+                result.value = self.load(SafeIndex(self.code, row.raw), start, lanes)
+            return result.value
+        address, vector = self._address(row, start), poison.raw.type
+        if lanes == vector.count:
+            return replace(poison, raw=self.code.builder.load(address, typ=vector, align=self.dtype.itemsize))
         name, alignment, mask = self._partial("load", lanes)
-        return replace(self.code.call(name, poison.type, address, alignment, mask, poison.type(None)), lanes=lanes)
+        return replace(self.code.call(name, vector, address, alignment, mask, vector(None)), lanes=lanes)
 
     def index(self, row: Value) -> Value:
         builder = self.code.builder
@@ -221,13 +223,6 @@ class Code:
     def index(self, number: Value | int) -> Value:
         return number if isinstance(number, Value) else Value(self, INDEX(number))
 
-    def constant(self, value: ir.Constant) -> Any:
-        """The address of a constant."""
-        variable = ir.GlobalVariable(self.module, value.type, self.module.get_unique_name("constant"))
-        variable.initializer, variable.global_constant, variable.linkage = value, True, "private"
-        variable.type = POINTER
-        return variable
-
     def call(self, name: str, result: ir.Type, *arguments: Any) -> Value:
         """Calls a function of LLVM or of the C library."""
         raw = [argument.raw if isinstance(argument, Value) else argument for argument in arguments]
@@ -235,8 +230,8 @@ class Code:
             ir.Function(self.module, ir.FunctionType(result, [argument.type for argument in raw]), name)
         return Value(self, self.builder.call(self.module.globals[name], raw))
 
-    def when(self, condition: Value) -> AbstractContextManager[Any]:
-        return self.builder.if_then(condition.raw)
+    def when(self, condition: Value, likely: bool | None = None) -> AbstractContextManager[Any]:
+        return self.builder.if_then(condition.raw, likely)
 
     def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
         test, body, after = (self.builder.append_basic_block() for _ in range(3))
