@@ -152,11 +152,17 @@ def test_changed_code_has_another_fingerprint():
     def rule(loops):
         return lambda graph: gj.adjacency(graph, self_loops=loops)
 
-    class Other(Own):
-        factor: int = 2
+    def with_attribute(value):
+        return type("Other", (Own,), {"extra": value})
 
-    things = [rule("add"), rule("keep"), random_walk, Own, Other, Own(2), Own(3)]
-    assert len({fingerprints.of_code(thing) for thing in [*things, rule("add"), Own(2)]}) == len(things)
+    def things():
+        attributes = map(with_attribute, [(1, 2), (1, 3), jax.nn.relu, jax.numpy.tanh, jax.numpy.sin])
+        built = [Own(2), Own(3), gj.nn.GAT(5, 8), gj.nn.GAT(5, 1)]
+        return [rule("add"), rule("keep"), random_walk, Own, *attributes, *built, lambda: QUICK, lambda: VARY]
+
+    first = [fingerprints.of_value(thing) for thing in things()]
+    assert first == [fingerprints.of_value(thing) for thing in things()]
+    assert len(set(first)) == len(first)
 
 
 @pytest.mark.parametrize(
@@ -173,6 +179,9 @@ def test_changed_code_has_another_fingerprint():
         ({"model": "gcn,gta"}, {}, "choose one of 'gcn'"),
         ({"model": "gat,gcn"}, {"heads": 2}, "heads has no effect on the model gcn"),
         ({"decay_layers": ["0", "7"]}, {}, "decay_layers is '7'"),
+        ({"residual": [False, True]}, {}, "fewer than 3 layers"),
+        ({"dropout": [0.1]}, {"test": "false"}, "must be of type bool"),
+        ({"dropout": [0.1]}, {"optimizer": ["adam"]}, "optimizer is"),
         ({"seeds": [1, 2]}, {}, "shared by all rows"),
         ({"dropout": [0.1]}, {"dropout": 0.2}, "both set and varied"),
         ({"dropout": [0.1]}, {"baseline": "x"}, "baseline is 'x'"),
@@ -249,7 +258,7 @@ def test_after_a_kill_the_same_command_ends_with_the_same_table(tmp_path, stop):
 
 def test_a_toml_file_equals_the_flags(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(gj, "cache_compilations", lambda: None)
-    text = 'dataset = "blocks:100"\r\nseeds = 2\r\nepochs = 5\r\n[vary]\r\nresidual = [true, false]\r\n'
+    text = 'dataset = "blocks:100"\r\nseeds = 2\r\nepochs = 5\r\n[vary]\r\nbias = [true, false]\r\n'
     (tmp_path / "sweep.toml").write_bytes(text.encode("utf-8-sig"))
     assert (
         main(["ablate", "--config", str(tmp_path / "sweep.toml"), "--json", "--out", str(tmp_path), "--embeddings"])
@@ -267,7 +276,7 @@ def test_a_toml_file_equals_the_flags(tmp_path, capsys, monkeypatch):
                 "--epochs",
                 "5",
                 "--vary",
-                "residual=true,false",
+                "bias=true,false",
                 "--json",
             ]
         )

@@ -134,7 +134,10 @@ def test_the_three_layouts_give_one_graph(tmp_path):
         np.savez(tmp_path / "graph.npz", **arrays)
         data = gj.datasets.load(tmp_path / "graph.npz")
         close([dense_adjacency(data.graph), data.graph.nodes, data.labels], [dense_adjacency(PATH), x, y])
-    assert data.notes == ("merged 1 repeated edges", "added 2 reverse edges")
+    assert data.notes[:2] == ("merged 1 repeated edges", "added 2 reverse edges")
+    np.savez(tmp_path / "graph.npz", edge_index=edges.T, y=y, features=x)
+    notes = " ".join(gj.datasets.load(tmp_path / "graph.npz").notes)
+    assert all(note in notes for note in ("X = I", "no split", "ignored the arrays features"))
 
 
 @pytest.mark.parametrize(
@@ -179,7 +182,13 @@ def test_random_splits_are_stratified_and_seeded():
         == list(gj.datasets.random_split(labels).train)
         != list(gj.datasets.random_split(labels, seed=1).train)
     )
-    assert [len(part) for part in gj.datasets.random_split(labels, train=3, validation=30, test=40)] == [7, 30, 40]
+    assert [len(part) for part in gj.datasets.random_split(labels, train=np.int64(3), validation=30, test=40)] == [
+        7,
+        30,
+        40,
+    ]
+    with pytest.raises(gj.InputError, match="at most 1"):
+        gj.datasets.random_split(labels, train=0.9, validation=0.5)
 
 
 def test_the_block_model_follows_its_parameters():

@@ -116,6 +116,7 @@ def test_the_consistency_loss_and_other_decay_reach_the_weights():
         ]["layer_1"]["kernel"]
 
     assert np.any(kernel(consistency=0.0) != kernel())
+    close(kernel(warmup=10**9), kernel(consistency=0.0))
     assert np.linalg.norm(kernel(other_decay=10.0)) < 0.5 * np.linalg.norm(kernel())
 
 

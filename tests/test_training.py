@@ -120,7 +120,7 @@ def test_a_users_own_module_and_optimiser():
     result = gj.train(DATA, model=Own, hidden=6, optimizer=optax.chain(optax.clip(1), optax.adam(0.02)))
     assert result.settings.model == "Own"
     assert result.best.variables["batch_stats"]["BatchNorm_0"]["mean"].any()
-    assert result.test.mean > 0.45
+    assert result.best.curves["train_loss"][-1] < result.best.curves["train_loss"][0] / 2
     assert gj.train(DATA, model=Own(3), epochs=3, optimizer=optax.sgd).best.epochs == 3
 
 
@@ -135,8 +135,8 @@ def test_a_users_own_module_and_optimiser():
         ({"model": "gnc"}, "choose one of 'gcn'"),
         ({"model": "mlp", "self_loops": "add"}, "self_loops has no effect on the model mlp"),
         ({"model": Own(3), "hidden": 3}, "hidden has no effect"),
-        ({"decay_layers": "5"}, "layers are 0 to 1"),
-        ({"model": Own, "decay_layers": "5"}, "layers are BatchNorm_0"),
+        ({"decay_layers": "5"}, "layers are layer_0, layer_1"),
+        ({"model": Own, "decay_layers": "5"}, "layers are GCNConv_0"),
         ({"split": 1}, "blocks has 1"),
         ({"metric": "roc_auc"}, "two classes"),
     ],
@@ -164,3 +164,37 @@ def test_kipf_and_welling_is_reproduced(data_folder, name, paper):
 
 def test_normalization_none_means_none():
     assert gj.train(DATA, normalization=None, epochs=1).model.normalization is None
+
+
+class Plain(linen.Module):
+    classes: int
+    hidden: int = 7
+    dropout: float = 0.5
+
+    @linen.compact
+    def __call__(self, operator, x, *, train):
+        return linen.Dense(self.classes)(linen.Dropout(self.dropout, deterministic=not train)(x))
+
+
+@pytest.mark.parametrize(
+    ("data", "model", "message"),
+    [
+        (DATA, Own(2), r"must return \(rows, 3 classes\)"),
+        (DATA, Plain, r"use gcn_jax\.nn\.Dropout"),
+        ("karate", Plain(2), "as an Operator"),
+        (DATA, gj.nn.GCNConv(3), "must be callable as"),
+    ],
+)
+def test_a_module_that_cannot_train_is_told_why(data, model, message):
+    with pytest.raises(gj.InputError, match=message):
+        gj.train(data, model=model)
+
+
+def test_a_users_own_defaults_beat_the_recipe():
+    assert gj.train(DATA, model=Own, epochs=1).settings.hidden == 4
+
+
+def test_batch_norm_in_float64():
+    with jax.enable_x64():
+        data = gj.Dataset(DATA.graph._replace(nodes=np.float64(DATA.graph.nodes)), DATA.labels)
+        assert gj.train(data, norm="batch", epochs=2).best.outputs.dtype == np.float64

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import tyro
 
+from gcn_jax.cli.datasets import load_and_describe
 from gcn_jax.errors import InputError
 from gcn_jax.runs.settings import Settings
 
@@ -59,6 +60,7 @@ def ablate(
     ):
         raise InputError("With --config, the data and every setting go in that file.")
     arguments = _read(config) if config else flags
+    embeddings, json = arguments.pop("embeddings", embeddings) is True, arguments.pop("json", json) is True
     out = arguments["out"] = out or arguments.get("out")
     if not arguments["data"]:
         raise InputError("Name the data, with --dataset or with dataset = ... in the file.")
@@ -69,6 +71,8 @@ def ablate(
     from gcn_jax.runs.output import save_embeddings
 
     gj.cache_compilations()
+    names = arguments["data"] if isinstance(arguments["data"], list) else [arguments["data"]]
+    arguments["data"] = [load_and_describe(str(name)) for name in names]
     table = gj.ablate(**arguments)
     print(json_format.dumps(table.to_json()) if json else table)
     if embeddings and out:

@@ -1,9 +1,9 @@
 """`gcn-jax train`."""
 
 import json as json_format
-import sys
 from pathlib import Path
 
+from gcn_jax.cli.datasets import load_and_describe
 from gcn_jax.errors import printable
 from gcn_jax.runs.settings import Settings
 
@@ -30,9 +30,7 @@ def train(
     gj.cache_compilations()
     if out:
         check_folder(out, overwrite)
-    data = gj.datasets.load(dataset)
-    size = f"{data.num_nodes:,} nodes, {len(data.graph.senders):,} directed edges, {data.num_classes} classes"
-    print(printable("; ".join([f"{data.name}: {size}", *data.notes])), file=sys.stderr)
+    data = load_and_describe(dataset)
     result = gj.train(data, settings)
     if json:
         print(json_format.dumps(result.to_json()))

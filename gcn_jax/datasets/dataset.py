@@ -1,6 +1,7 @@
 """A graph with labels and splits."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,14 +116,17 @@ def random_split(
         validation: A share of each class; or, as an integer, the count from all remaining nodes.
         test: The count from the nodes that then remain; by default all.
     """
+    shares = [size for size in (train, validation) if not isinstance(size, Integral)]
+    if min(train, validation, test or 0) < 0 or sum(shares) > 1 or not isinstance(test or 0, Integral):
+        raise InputError("train and validation must be counts, or shares that add up to at most 1, and test a count.")
     labels = np.asarray(labels)
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
     _, classes, sizes = np.unique(labels[shuffled], return_inverse=True, return_counts=True)
     rank = np.empty(len(shuffled), int)
     rank[np.argsort(classes, kind="stable")] = np.arange(len(shuffled)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    train_end = np.full_like(sizes, train) if isinstance(train, int) else np.maximum(1, np.round(train * sizes))
+    train_end = np.full_like(sizes, train) if isinstance(train, Integral) else np.maximum(1, np.round(train * sizes))
     is_train = rank < train_end[classes]
-    if isinstance(validation, int):
+    if isinstance(validation, Integral):
         is_validation = ~is_train & (np.cumsum(~is_train) <= validation)
     else:
         is_validation = ~is_train & (rank < (train_end + np.round(validation * sizes))[classes])
@@ -149,7 +153,9 @@ def from_arrays(
     graph = distinct if directed else to_undirected(distinct)
     merged, added = len(listed.senders) - len(distinct.senders), len(graph.senders) - len(distinct.senders)
     notes = [f"merged {merged:,} repeated edges"] * bool(merged) + [f"added {added:,} reverse edges"] * bool(added)
-    return Dataset(graph, labels, notes=tuple(notes), **fields)
+    notes += ["no features, so X = I"] * (features is None)
+    notes += ["no split, so drew a stratified 60/20/20 one"] * (not fields.get("splits"))
+    return Dataset(graph, labels, notes=(*notes, *fields.pop("notes", ())), **fields)
 
 
 def _checked_labels(labels: np.ndarray, num_nodes: int) -> np.ndarray:

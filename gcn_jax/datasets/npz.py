@@ -1,6 +1,7 @@
 """The three common layouts of a node classification graph in a `.npz` file."""
 
 import contextlib
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,6 +15,10 @@ from gcn_jax.datasets.dataset import Dataset, Split, from_arrays
 from gcn_jax.errors import InputError
 
 LAYOUTS = "adj_data, adj_indices, adj_indptr, adj_shape and labels; or edges and node_labels; or edge_index and y"
+READ = (
+    r"(adj|attr)_(data|indices|indptr|shape)|attr_matrix|labels|edges|node_(labels|features)"
+    r"|edge_(index|weight)|x|y|(train|val|test)_masks?"
+)
 
 
 def read(path: Path, *, directed: bool = False, **fields: Any) -> Dataset:
@@ -55,7 +60,12 @@ def _assemble(arrays: Any, directed: bool, fields: dict[str, Any]) -> Dataset:
     labels = np.atleast_1d(labels.squeeze())
     if labels.dtype.kind == "f" and np.all(np.isnan(labels) | (labels == np.round(labels))):
         labels = np.nan_to_num(labels, nan=-1).astype(np.int64)
-    fields = {"splits": _splits(arrays), **fields}
+    ignored = [name for name in arrays if not re.fullmatch(READ, name)]
+    fields = {
+        "splits": _splits(arrays),
+        "notes": [f"ignored the arrays {', '.join(ignored)}"] * bool(ignored),
+        **fields,
+    }
     return from_arrays(senders, receivers, features, labels, weights=weights, directed=directed, **fields)
 
 

@@ -29,7 +29,7 @@ class GCNConv(linen.Module):
     def __call__(self, graph: GraphsTuple | Operator, x: Any = None) -> jax.Array:
         operator = operator_of(graph, x, normalized_adjacency)
         count = feature_count(x, operator.shape[1])
-        out = self.features or count if self.use_weight else count
+        out = self.features if self.use_weight and self.features is not None else count
         weight = self.param("kernel", glorot_each, (count, out)) if self.use_weight else None
         return gcn_conv(operator, x, weight, optional_bias(self, out))
 

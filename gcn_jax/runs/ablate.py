@@ -19,10 +19,11 @@ from gcn_jax.runs.progress import progress_bar
 from gcn_jax.runs.report import Ablation, Row
 from gcn_jax.runs.result import environment, or_null
 from gcn_jax.runs.settings import NAMES, Settings, name_of
-from gcn_jax.runs.train import as_dataset
+from gcn_jax.runs.train import as_dataset, refuse_needless
 from gcn_jax.training.driver import Job, Run, run_jobs
 
 CURVE_POINTS = 60
+OWN_CODE = "own code's fingerprint"
 Data = Dataset | Signals | str | Path
 
 
@@ -61,6 +62,9 @@ def ablate(
     >>> table.winner().label
     'model=gcn'
     """
+    _check_types(
+        vary=vary, rows=rows, search_seed=search_seed, baseline=baseline, test=test, out=out, settings=settings
+    )
     labelled = grid.expand(vary or {}, rows, samples, search_seed)
     settings = settings or Settings()
     shared = {name for name in NAMES if getattr(settings, name) != getattr(Settings, name)} | set(changes)
@@ -77,6 +81,8 @@ def ablate(
         for label, row in labelled.items()
     ]
     grid.check_size(total := sum(len(entry.plans) * entry.row.settings.seeds for entry in entries))
+    refuse_needless([entry.plans[0] for entry in entries], shared.union(*labelled.values()))
+    _check_programs(entries)
     folder = None if out is None else Path(out).expanduser()
     with open_journal(
         folder, [entry.identity for entry in entries], lambda record: entries[record["row"]].remember(record)
@@ -102,11 +108,41 @@ def ablate(
     return table
 
 
+def _check_types(**arguments: Any) -> None:
+    """These may come straight from a TOML file."""
+    kinds: dict[str, Any] = {
+        "vary": Mapping,
+        "rows": list | tuple,
+        "search_seed": int,
+        "baseline": int | str,
+        "test": bool,
+    }
+    for name, kind in (kinds | {"out": str | Path, "settings": Settings}).items():
+        if arguments[name] is not None and not isinstance(arguments[name], kind):
+            raise InputError(f"{name} is {arguments[name]!r}; it must be of type {getattr(kind, '__name__', kind)}.")
+
+
+def _check_programs(entries: Sequence["_Entry"]) -> None:
+    """Tries each model once on each data set, so that the last row cannot fail after the others have trained."""
+    tried = set()
+    for entry in entries:
+        settings = entry.row.settings
+        key = entry.row.dataset, settings.model, settings.layers, settings.decay_layers, entry.identity[OWN_CODE]
+        try:
+            if key not in tried:
+                entry.plans[0].check()
+        except InputError as error:
+            raise InputError(f"Row {entry.row.label!r} on {entry.row.dataset}: {error}") from None
+        tried.add(key)
+
+
 def _datasets(data: Data | Sequence[Data], test: bool) -> list[tuple[Dataset | Signals, str]]:
     loaded = [as_dataset(one) for one in (data if isinstance(data, list | tuple) else [data])]  # type: ignore[arg-type]
     if not loaded or len({one.name for one in loaded}) < len(loaded):
         raise InputError(f"An ablation needs data sets with distinct names, not {[one.name for one in loaded]}.")
     if not test:
+        for one in (one for one in loaded if not len(one.split.validation)):
+            raise InputError(f"{one.name} has no validation set, so without the test set nothing would be scored.")
         loaded = [one.with_splits(*(split._replace(test=()) for split in one.splits)) for one in loaded]
     return [(one, fingerprints.of_data(one)) for one in loaded]
 
@@ -127,7 +163,7 @@ class _Entry:
         if (
             splits is not None
             and splits != "all"
-            and not (isinstance(splits, Sequence) and 0 < len(set(splits)) == len(splits))
+            and not (isinstance(splits, Sequence) and 0 < len(set(map(str, splits))) == len(splits))
         ):
             raise InputError(f'splits is {splits!r}; give "all", or a list of distinct numbers.')
         pooled = (
@@ -154,7 +190,7 @@ class _Entry:
             "data fingerprint": digest,
             "splits": self.splits,
         }
-        self.identity |= {"own code's fingerprint": fingerprints.of_code(own) if own else None}
+        self.identity |= {OWN_CODE: fingerprints.of_value(own) if own else None}
         self.identity |= {name: value for name, value in vars(full).items() if name not in grid.SHARED}
 
     def record(self, index: int, plan: Plan, run: Run) -> Record:

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -14,76 +15,88 @@ from flax import linen
 
 from gcn_jax.datasets import Dataset, Signals
 
+LIBRARIES = (
+    "gcn_jax",
+    "builtins",
+    "flax",
+    "jax",
+    "optax",
+    "numpy",
+    "scipy",
+)  # Their upgrade is no change of the user's.
+
 
 def of_data(data: Dataset | Signals) -> str:
     content = data.graph if isinstance(data, Dataset) else (data.operators, data.x)
+    return of_value(jax.tree.leaves((content, data.labels, data.splits)))
+
+
+def of_value(value: Any) -> str:
+    """For a module, class or function, of its instructions and of the values and global names that it uses."""
     digest = hashlib.sha256()
-    for leaf in jax.tree.leaves((content, data.labels, data.splits)):
-        _add(digest, leaf)
+    for piece in _pieces(value, ()):
+        digest.update(b"%d:" % len(piece))
+        digest.update(piece)
     return digest.hexdigest()[:16]
 
 
-def of_code(thing: Any) -> str:
-    """Of a module, class or function: its instructions, and the values that it holds.
-
-    Other functions that it calls by name are not followed.
-    """
-    seen: list[Any] = []
-    digest, pending = hashlib.sha256(), [thing]
-    while pending:
-        item = pending.pop()
-        if any(item is other for other in seen):
-            continue
-        seen.append(item)
-        if isinstance(item, functools.partial):
-            pending += [item.func, item.args, item.keywords]
-        elif isinstance(item, tuple | list | dict):
-            pending += list(item.items() if isinstance(item, dict) else item)
-        elif inspect.isclass(item) or inspect.isfunction(item):
-            pending += _parts(item)
-        elif isinstance(item, linen.Module):
-            pending += [type(item), *(getattr(item, field.name) for field in dataclasses.fields(item))]
-        else:
-            _add(digest, item)
-    return digest.hexdigest()[:16]
-
-
-def _parts(code: Any) -> list[Any]:
-    package = (code.__module__ or "").partition(".")[0]
-    held = (
-        [] if inspect.isclass(code) else [code.__defaults__, *(cell.cell_contents for cell in code.__closure__ or ())]
-    )
-    if package in ("gcn_jax", "builtins", "flax", "jax", "optax"):  # An upgrade of these is no change of the user's.
-        return [code.__qualname__, *held]
-    if inspect.isclass(code):
-        methods = [
-            inspect.unwrap(value)
-            for name, value in vars(code).items()
-            if inspect.isfunction(value) and (name == "__call__" or not name.startswith("__"))
-        ]
-        values = {
-            name: value
-            for name, value in vars(code).items()
-            if isinstance(value, int | float | str) and not name.startswith("_")
-        }
-        return [code.__qualname__, code.__bases__, methods, values]
-    return [_instructions(code.__code__), *held]
-
-
-def _instructions(code: Any) -> Any:
-    """What a function does, without its comments or its place in the file."""
-    return [code.co_code, code.co_names, [_instructions(c) if inspect.iscode(c) else c for c in code.co_consts]]
-
-
-def _add(digest: Any, value: Any) -> None:
-    if scipy.sparse.issparse(value):
-        matrix = scipy.sparse.csr_array(value)
-        for part in (matrix.shape, matrix.data, matrix.indices, matrix.indptr):
-            _add(digest, part)
+def _pieces(value: Any, enclosing: tuple[int, ...]) -> Iterator[Any]:
+    if id(value) in enclosing:
+        yield b"itself"
     elif isinstance(value, np.ndarray | jax.Array):
         array = np.ascontiguousarray(value)
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+        yield from (f"{array.dtype}{array.shape}".encode(), array.reshape(-1).view(np.uint8).data)
+    elif (parts := _parts(value)) is None:
+        yield re.sub(r" at 0x[0-9a-f]+", "", repr(value)).encode()
     else:
-        text = repr(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)
-        digest.update(re.sub(r" at 0x[0-9a-f]+", "", text).encode())
+        yield f"{len(parts)} parts".encode()
+        for part in parts:
+            yield from _pieces(part, (*enclosing, id(value)))
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """What a value is made of, or None if its `repr` tells all."""
+    if isinstance(value, tuple | list | dict | set | frozenset):
+        return (
+            sorted(map(repr, value))
+            if isinstance(value, set | frozenset)
+            else list(value.items() if isinstance(value, dict) else value)
+        )
+    if scipy.sparse.issparse(value):
+        matrix = scipy.sparse.csr_array(value)
+        return [matrix.shape, matrix.data, matrix.indices, matrix.indptr]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, linen.Module):
+        return [type(value), {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}]
+    if inspect.iscode(value):
+        return [value.co_code, value.co_names, value.co_consts]
+    if inspect.ismodule(value):
+        return [value.__name__]
+    if not callable(value) or not hasattr(value, "__qualname__"):
+        return None
+    library = (value.__module__ or "").partition(".")[0] in LIBRARIES
+    if inspect.isclass(value):
+        public = {name: part for name, part in vars(value).items() if name == "__call__" or not name.startswith("__")}
+        own = {
+            name: part
+            for name, part in public.items()
+            if name not in vars(linen.Module) and name not in ("_state", "_compact_name_scope_methods")
+        }
+        return [value.__qualname__] if library else [value.__qualname__, value.__bases__, own]
+    value = inspect.unwrap(value)
+    if not inspect.isfunction(value):
+        return [value.__name__]
+    held = [
+        value.__name__,
+        value.__defaults__,
+        value.__kwdefaults__,
+        [cell.cell_contents for cell in value.__closure__ or ()],
+    ]
+    return (
+        held if library else [*held, value.__code__, [value.__globals__.get(name) for name in _names(value.__code__)]]
+    )
+
+
+def _names(code: Any) -> list[str]:
+    return [*code.co_names, *(name for inner in code.co_consts if inspect.iscode(inner) for name in _names(inner))]

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import uuid
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -51,7 +52,9 @@ def save_ablation(table: Ablation, folder: Path) -> None:
 def save_embeddings(table: Ablation, folder: Path) -> None:
     """Trains each data set's winner again from its first seed, since an ablation keeps no weights."""
     for place, dataset in enumerate(table.datasets):
-        if winner := table.winner(dataset):
+        if not (winner := table.winner(dataset)):
+            warnings.warn(f"{dataset} has no winner on validation, so no embeddings are drawn.", stacklevel=2)
+        else:
             result = run_plan(replace(winner.plan, settings=replace(winner.settings, seeds=1)), None)
             with atomically(folder / f"embeddings{f'_{place}' * bool(place)}.png") as path:
                 plots.embeddings(result, path)

@@ -2,30 +2,30 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 import optax
 from flax import linen
 
 from gcn_jax.datasets import Dataset, Signals
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.nn.gcn import with_rule
 from gcn_jax.nn.stack import Stack
 from gcn_jax.runs.features import fastest_form, is_sparse
-from gcn_jax.runs.recipes import BEST, MODELS, recipe
+from gcn_jax.runs.own_models import as_model, fields_of, own_defaults
+from gcn_jax.runs.recipes import BEST, recipe
 from gcn_jax.runs.settings import MODEL_SETTINGS, Settings, name_of
 from gcn_jax.training.driver import Job
-from gcn_jax.training.loop import Numbers, Program
+from gcn_jax.training.loop import Numbers, Program, start
 from gcn_jax.training.stopping import Stopping
 from gcn_jax.training.task import Task, example_task, node_task
 
 RATES = tuple(name for name in MODEL_SETTINGS if name.endswith("dropout"))
 TRACED = (*RATES, "alpha", "strength", "consistency", "temperature")
-PER_RUN = ("learning_rate", "weight_decay", "other_decay", "early_stopping", "epochs", "seeds", "first_seed")
+PER_RUN = ("learning_rate", "weight_decay", "other_decay", "warmup", "early_stopping", "epochs", "seeds", "first_seed")
 OPTIMIZERS = ("adam", "adamw", "sgd", "rmsprop", "adagrad", "nadam", "radam", "lion")
 BATCH_SIZE = 64
 
@@ -53,6 +53,24 @@ class Plan:
             if name in TRACED and (value or name not in costly)
         }
 
+    def needless(self) -> dict[str, str]:
+        """The settings that this depth leaves without effect, each with the depth that it needs."""
+        if not isinstance(self.model, Stack):
+            return {}
+        least = {"hidden": 2, "norm": 2, "residual": 3} | (
+            {} if self.settings.dropout == self.settings.input_dropout else {"dropout": 2}
+        )
+        return {
+            name: f"{name} has no effect with fewer than {depth} layers; raise layers."
+            for name, depth in least.items()
+            if self.model.layers < depth
+        }
+
+    def check(self) -> None:
+        """Builds the task and traces the loop, which finds the mistakes that only the data or the model can show."""
+        program, task, numbers = self.program(), self.task(), self.jobs()[0].numbers
+        jax.eval_shape(functools.partial(start, program), task, numbers, np.uint32(0))
+
     def shared_key(self) -> Hashable:
         """Equal for plans that can share a task and a compiled program."""
         fixed = tuple(item for item in self.settings.given().items() if item[0] not in (*self.traced, *PER_RUN))
@@ -62,7 +80,9 @@ class Plan:
         given = self.settings.given()
         blank: dict[str, Any] = dict.fromkeys(self.traced, 0.0)
         stopping = Stopping(given["stopping"], given["patience"])
-        return Program(self.model.clone(**blank), self.optimizer, stopping, given["decay_layers"])
+        return Program(
+            self.model.clone(**blank), self.optimizer, stopping, given["decay_layers"], self.data.num_classes
+        )
 
     def task(self) -> Task:
         data, given = self.data, self.settings.given()
@@ -79,6 +99,7 @@ class Plan:
             given.get("learning_rate", 0.0),
             given["weight_decay"],
             given["other_decay"],
+            given.get("warmup", 0),
             given["early_stopping"],
             self.traced,
         )
@@ -87,17 +108,27 @@ class Plan:
 
 def make_plan(data: Dataset | Signals, settings: Settings, changes: dict[str, Any]) -> Plan:
     """`changes` are settings, of which `model` and `optimizer` may also be the user's own; see `train`."""
+    if not isinstance(settings, Settings):
+        raise InputError(f"settings must be a Settings, not {settings!r}; name the others, as in model=... .")
     own = {name: changes[name] for name in ("model", "optimizer") if not isinstance(changes.get(name) or "", str)}
     asked = settings.updated(**changes | {name: name_of(thing) for name, thing in own.items()})
     best = _best_recipe(asked, data.name)
     name = asked.model or best.get("model", "gcn")
-    model = _model(own.get("model", name), data)
-    fields = _fields(model)
+    if isinstance(data, Signals) and "model" not in own:
+        raise InputError("The named models classify nodes; for Signals, pass your own Linen module as model=.")
+    model = as_model(own.get("model", name))
+    fields = fields_of(model)
 
     idle = dict.fromkeys(
         set(MODEL_SETTINGS) - set(fields), f"the model {name}, which takes {', '.join(fields) or 'none'}"
     )
     idle |= {"normalize_features": "Signals"} if isinstance(data, Signals) else {"batch_size": "full-batch training"}
+    if "model" not in own and "consistency" not in fields:
+        idle["warmup"] = f"the model {name}, which has no loss of its own"
+    if "optimizer" in own and not (
+        callable(own["optimizer"]) or isinstance(own["optimizer"], optax.GradientTransformation)
+    ):
+        raise InputError(f"optimizer is {own['optimizer']!r}; give a name, an optax optimiser, or a function to one.")
     if isinstance(own.get("optimizer"), optax.GradientTransformation):
         idle["learning_rate"] = "a finished optimiser; pass one such as optax.adam uncalled"
     for setting in sorted(idle.keys() & asked.given().keys()):
@@ -106,7 +137,8 @@ def make_plan(data: Dataset | Signals, settings: Settings, changes: dict[str, An
     metric = asked.metric or data.metric
     values: dict[str, Any] = {field: default for field, default in fields.items() if default is not dataclasses.MISSING}
     values |= {"model": name, "metric": metric, "batch_size": BATCH_SIZE}
-    values |= recipe(model if isinstance(model, type) else type(model), data.name, metric) | best | asked.given()
+    values |= recipe(model if isinstance(model, type) else type(model), data.name, metric)
+    values |= own_defaults(model) | best | asked.given()
     values |= {rate: values.get("dropout") for rate in RATES if values.get(rate) is None}
     values |= dict.fromkeys(idle)
     full = Settings(**values)
@@ -116,15 +148,7 @@ def make_plan(data: Dataset | Signals, settings: Settings, changes: dict[str, An
             field: None if value == "none" else value for field, value in full.given().items() if field in fields
         }
         model = model(classes=data.num_classes, **arguments)
-    _check_decay_layers(full, model)
     return Plan(data, full, model, _optimizer(own.get("optimizer") or full.optimizer))
-
-
-def _check_decay_layers(settings: Settings, model: linen.Module) -> None:
-    """For a stack, now and not only when it is traced, so that a sweep fails before it starts."""
-    numbers = re.findall(r"\d+", settings.decay_layers or "")
-    if isinstance(model, Stack) and any(int(number) >= model.layers for number in numbers):
-        raise InputError(f"decay_layers is {settings.decay_layers!r}, but the layers are 0 to {model.layers - 1}.")
 
 
 def _best_recipe(asked: Settings, dataset: str) -> dict[str, Any]:
@@ -135,26 +159,6 @@ def _best_recipe(asked: Settings, dataset: str) -> dict[str, Any]:
     if asked.model not in (None, BEST[dataset]["model"]):
         raise InputError(f"The best recipe for {dataset} is for the model {BEST[dataset]['model']}; leave model out.")
     return BEST[dataset]
-
-
-def _model(model: Any, data: Dataset | Signals) -> Any:
-    """A Linen module or its class."""
-    if isinstance(model, linen.Module) or (isinstance(model, type) and issubclass(model, linen.Module)):
-        return model
-    if isinstance(data, Signals):
-        raise InputError("The named models classify nodes; for Signals, pass your own Linen module as model=.")
-    if callable(model) and not isinstance(model, type):
-        return with_rule(model)
-    check_choice("model", model, MODELS)
-    return MODELS[model]
-
-
-def _fields(model: Any) -> dict[str, Any]:
-    """The settings that a model's class takes, with its defaults. A module that is already built takes none."""
-    if not isinstance(model, type):
-        return {}
-    taken = set(MODEL_SETTINGS) - set(getattr(model, "idle", ()))
-    return {field.name: field.default for field in dataclasses.fields(model) if field.name in taken}
 
 
 def _check_against_data(settings: Settings, data: Dataset | Signals) -> None:

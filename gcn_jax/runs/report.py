@@ -112,8 +112,10 @@ class Ablation:
         return [row for row in self.rows if row.dataset == (dataset or self.rows[0].dataset)]
 
     def winner(self, dataset: str | None = None) -> Row | None:
-        """The row with the best mean on validation, among those with the fewest failures; None if none has one."""
+        """The best mean on validation among the rows with the fewest failures. None if none can be compared."""
         scored = [row for row in self.on(dataset) if row.validation.finite]
+        if len({row.settings.metric for row in scored}) > 1:
+            return None
         return max(scored, key=lambda row: (-row.failed, row.validation.mean), default=None)
 
     def summary(self) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ _RANGES: dict[str, Any] = {
     **dict.fromkeys(("strength", "consistency", "other_decay"), (0, math.inf)),
     "temperature": (1e-3, math.inf),
     **dict.fromkeys(("learning_rate", "weight_decay", "negative_slope", "split"), (0, math.inf)),
-    "first_seed": (0, 2**31),
+    **dict.fromkeys(("first_seed", "warmup"), (0, 2**31 - 1)),
     "order": (0, 1000),
     "lambda_max": (1e-9, math.inf),
     "knots": (4, 1000),
@@ -77,6 +77,7 @@ class Settings:
         weight_decay: λ in the loss term λ/2 ‖W‖².
         decay_layers: The layers under that term: all, first, or numbers such as 0,2.
         other_decay: λ for the remaining layers.
+        warmup: Epochs over which the model's own loss, such as GRAND's consistency, rises to its full weight.
         stopping: plateau stops after `patience` epochs without a new low of the validation loss, and window when
             that loss, with its L2 term, passes its mean over as many epochs; both keep the last weights. The rest
             wait like plateau and restore the best weights. loss and metric watch that one figure. both and either
@@ -133,6 +134,7 @@ class Settings:
     weight_decay: float | None = None
     decay_layers: str | None = None
     other_decay: float | None = None
+    warmup: int | None = None
     stopping: Literal["plateau", "window", "loss", "metric", "both", "either"] | None = None
     patience: int | None = None
     early_stopping: bool = True

@@ -1,6 +1,7 @@
 """Training from settings."""
 
 import warnings
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,19 @@ def train(
     True
     """
     plan = make_plan(as_dataset(data), settings or Settings(), changes)
+    asked = (settings or Settings()).given() | changes
+    # A result's own settings are complete, and must be accepted again.
+    refuse_needless(
+        [plan], () if settings == plan.settings else {name for name in asked if asked[name] not in (False, "none")}
+    )
     return run_plan(plan, progress)
+
+
+def refuse_needless(plans: Sequence[Plan], asked: Collection[str]) -> None:
+    """Refuses a setting that has no effect in any of the plans."""
+    for name, message in plans[0].needless().items():
+        if name in asked and all(name in plan.needless() for plan in plans):
+            raise InputError(message)
 
 
 def run_plan(plan: Plan, progress: bool | None) -> Result:

@@ -72,13 +72,19 @@ def run_jobs(
     driver = _Driver(compiled, task, on_progress)
     workers = 1 if compiled.busies_device else _cores()
     groups = (jobs[start : start + compiled.group] for start in range(0, len(jobs), compiled.group))
+    wide = jax.dtypes.canonicalize_dtype(float) == np.float64
+
+    def run(group: Sequence[Job]) -> list[Run]:
+        with jax.enable_x64(wide):  # The caller may have set it for its own thread alone.
+            return driver.run(group)
+
     with ThreadPoolExecutor(workers) as pool:
         try:
             # Only a few groups are ahead at any time, so that memory does not grow with the number of runs.
-            ahead = collections.deque(pool.submit(driver.run, one) for one in itertools.islice(groups, 4 * workers))
+            ahead = collections.deque(pool.submit(run, one) for one in itertools.islice(groups, 4 * workers))
             while ahead:
                 yield from ahead.popleft().result()
-                ahead.extend(pool.submit(driver.run, one) for one in itertools.islice(groups, 1))
+                ahead.extend(pool.submit(run, one) for one in itertools.islice(groups, 1))
         finally:
             driver.cancelled.set()
             pool.shutdown(cancel_futures=True)

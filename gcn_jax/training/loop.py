@@ -1,7 +1,8 @@
 """The compiled part of training: start a run, advance it by a chunk of epochs, and score it."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class Numbers(NamedTuple):
     learning_rate: float
     weight_decay: float
     other_decay: float
+    warmup: int
     early_stopping: bool
     model: dict[str, Any]
 
@@ -50,6 +52,7 @@ class Program:
     optimizer: Callable[[Any], optax.GradientTransformation]
     stopping: Stopping
     decay_layers: str
+    classes: int
 
     def __hash__(self) -> int:
         return hash((type(self.model), self.stopping))  # A user's module may have fields that do not hash.
@@ -58,7 +61,14 @@ class Program:
 def start(program: Program, task: Task, numbers: Numbers, seed: jax.Array) -> State:
     init_key, key = jax.random.split(jax.random.key(seed))
     batch = task.train if task.batch_size is None else _examples(task.train, jnp.arange(1))
-    variables = program.model.clone(**numbers.model).init(init_key, batch.operators, batch.x, train=False)
+    model = program.model.clone(**numbers.model)
+    with _explained():
+        outputs, variables = model.init_with_output(init_key, batch.operators, batch.x, train=False)
+    if getattr(outputs, "shape", ())[1:] != (program.classes,):
+        raise InputError(
+            f"The model must return (rows, {program.classes} classes), not {jax.tree.map(jnp.shape, outputs)}."
+        )
+    _decayed(variables["params"], program.decay_layers)
     variables = {name: collection for name, collection in variables.items() if name != "losses"}
     best = variables if program.stopping.restores_best else None
     optimizer = program.optimizer(numbers.learning_rate).init(variables["params"])
@@ -113,10 +123,16 @@ def _epoch(program: Program, task: Task, numbers: Numbers, state: State) -> tupl
         def objective(params: Any) -> tuple[jax.Array, Any]:
             outputs, statistics = _outputs(model, {**variables, "params": params}, batch, key)
             loss = cross_entropy(outputs, batch.targets)
-            own_losses = sum(jax.tree.leaves(statistics.pop("losses", ())))
+            own_losses = sum(jax.tree.leaves(statistics.pop("losses", ()))) * jnp.minimum(
+                (state.epoch + 1) / (numbers.warmup + 1), 1
+            )
             return loss + own_losses + penalty(params), (loss + own_losses, statistics)
 
         gradients, (loss, statistics) = jax.grad(objective, has_aux=True)(variables["params"])
+        statistics = {
+            name: jax.tree.map(lambda new, old: new.astype(old.dtype), tree, variables[name])
+            for name, tree in statistics.items()
+        }
         updates, optimizer = program.optimizer(numbers.learning_rate).update(gradients, optimizer, variables["params"])
         return (
             {**variables, **statistics, "params": optax.apply_updates(variables["params"], updates)},
@@ -178,15 +194,34 @@ def _evaluate(model: linen.Module, variables: Any, batch: Batch, batch_size: int
 def _outputs(model: linen.Module, variables: Any, batch: Batch, key: jax.Array | None = None) -> tuple[jax.Array, Any]:
     """The batch's outputs and what it changed or sowed; with a key, in training mode."""
     train = key is not None
-    outputs, statistics = model.apply(
-        variables,
-        batch.operators,
-        batch.x,
-        train=train,
-        rngs={} if key is None else {"dropout": key},
-        mutable=["batch_stats", "losses"],
-    )
+    with _explained():
+        outputs, statistics = model.apply(
+            variables,
+            batch.operators,
+            batch.x,
+            train=train,
+            rngs={} if key is None else {"dropout": key},
+            mutable=["batch_stats", "losses"],
+        )
     return outputs if batch.rows is None else outputs[batch.rows], statistics
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    """Names the mend for the two ways in which an ordinary Flax module fails here."""
+    try:
+        yield
+    except jax.errors.ConcretizationTypeError as error:
+        raise InputError(
+            "The model branches on a traced value. Its rates are traced, so use gcn_jax.nn.Dropout and not Flax's."
+        ) from error
+    except TypeError as error:
+        if "Operator" not in str(error):
+            raise
+        raise InputError(
+            "Sparse or absent features reach the model as an Operator. Use gcn_jax's layers or x @ weight on them, "
+            "or x.to_dense()."
+        ) from error
 
 
 def _decayed(params: Any, layers: str) -> list[str]:
