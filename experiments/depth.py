@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedKFold
 import gcn_jax as gj
 from experiments.reporting import result_path, write_table
 
-DEPTHS, DATASETS, FOLDS = range(1, 11), ("cora", "citeseer"), 5
+DEPTHS, DATASETS, FOLDS = range(1, 11), ("cora",), 5
 
 
 class DroppedAtTheEnds(gj.nn.GCN):
@@ -39,7 +39,7 @@ def roughness(laplacian: gj.Operator, x: np.ndarray) -> float:
 
 
 def main() -> None:
-    figure, axes = gj.plots.new_figure(2, len(DATASETS), sharex=True)
+    figure, axes = gj.plots.new_figure(2, len(DATASETS), sharex=True, squeeze=False, size=(5, 3))
     rows = [{"Layers": str(depth)} for depth in DEPTHS]
     for (accuracy, smoothing), name in zip(axes.T, DATASETS, strict=True):
         data = gj.datasets.load(name)
