@@ -39,7 +39,24 @@ SEARCHES: dict[str, tuple[int, int, dict[str, Any]]] = {
     ),
     # Two earlier searches, of 20 and 8 draws, led to these ranges. Without a warm-up, a strong consistency loss
     # collapses many runs; and as it makes the model overconfident, the least loss comes long before the best accuracy.
-    "pubmed": (4, 2, {"consistency": "2.8..4", "temperature": "0.15..0.28", "dropout": "0.55..0.7", "input_dropout": "0.5..0.6", "learning_rate": "log:0.025..0.05", "weight_decay": "log:7e-4..2e-3", "warmup": [100], "order": [6], "views": [2], "epochs": [400], "patience": [200], "stopping": ["metric"]}),
+    "pubmed": (
+        4,
+        2,
+        {
+            "consistency": "2.8..4",
+            "temperature": "0.15..0.28",
+            "dropout": "0.55..0.7",
+            "input_dropout": "0.5..0.6",
+            "learning_rate": "log:0.025..0.05",
+            "weight_decay": "log:7e-4..2e-3",
+            "warmup": [100],
+            "order": [6],
+            "views": [2],
+            "epochs": [400],
+            "patience": [200],
+            "stopping": ["metric"],
+        },
+    ),
 }
 FINALISTS, FINAL_SEEDS = 3, 4
 

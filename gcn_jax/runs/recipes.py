@@ -115,9 +115,27 @@ PAPERS: dict[str, dict[str, Any]] = {
 }
 # Changes to a model's paper recipe, chosen on validation data by experiments/best_recipes.py.
 BEST: dict[str, dict[str, Any]] = {
-    "cora": {"model": "grand", "consistency": 1.25, "temperature": 0.473, "dropout": 0.556, "input_dropout": 0.485, "node_dropout": 0.694, "weight_decay": 0.000209, "order": 8},
-    "citeseer": {"model": "grand", "consistency": 1.1, "temperature": 0.379, "dropout": 0.324, "input_dropout": 0.155, "node_dropout": 0.597, "weight_decay": 0.000361, "order": 4},
-    #PUBMED
+    "cora": {
+        "model": "grand",
+        "consistency": 1.25,
+        "temperature": 0.473,
+        "dropout": 0.556,
+        "input_dropout": 0.485,
+        "node_dropout": 0.694,
+        "weight_decay": 0.000209,
+        "order": 8,
+    },
+    "citeseer": {
+        "model": "grand",
+        "consistency": 1.1,
+        "temperature": 0.379,
+        "dropout": 0.324,
+        "input_dropout": 0.155,
+        "node_dropout": 0.597,
+        "weight_decay": 0.000361,
+        "order": 4,
+    },
+    # PUBMED
 }
 
 
