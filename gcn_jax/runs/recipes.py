@@ -135,7 +135,21 @@ BEST: dict[str, dict[str, Any]] = {
         "weight_decay": 0.000361,
         "order": 4,
     },
-    # PUBMED
+    "pubmed": {
+        "model": "grand",
+        "consistency": 3.81,
+        "temperature": 0.249,
+        "dropout": 0.613,
+        "input_dropout": 0.526,
+        "learning_rate": 0.0356,
+        "weight_decay": 0.00107,
+        "warmup": 100,
+        "order": 6,
+        "views": 2,
+        "epochs": 400,
+        "patience": 200,
+        "stopping": "metric",
+    },
 }
 
 
