@@ -51,7 +51,7 @@ def main() -> None:
                     data,
                     model=DroppedAtTheEnds,
                     layers=depth,
-                    residual=residual,
+                    residual=residual and depth > 2,
                     epochs=400,
                     split=fold,
                     first_seed=fold,

@@ -240,11 +240,10 @@ def test_after_a_kill_the_same_command_ends_with_the_same_table(tmp_path, stop):
         "150",
         "--no-early-stopping",
     ]
-    command = [sys.executable, "-m", "gcn_jax.cli", "ablate", *flags, "--out", tmp_path]
     # A background shell starts its children with Ctrl-C ignored.
-    with subprocess.Popen(
-        command, stderr=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    listen = "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{listen}; runpy.run_module('gcn_jax.cli')", "ablate", *flags, "--out", tmp_path]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not ((path := tmp_path / "results.jsonl").exists() and path.stat().st_size):
             time.sleep(0.005)
         process.send_signal(stop)
