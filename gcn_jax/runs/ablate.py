@@ -14,7 +14,7 @@ from gcn_jax.errors import InputError
 from gcn_jax.runs import fingerprints, grid
 from gcn_jax.runs.journal import Record, open_journal
 from gcn_jax.runs.output import save_ablation
-from gcn_jax.runs.plan import Plan, make_plan
+from gcn_jax.runs.plan import Plan, make_plan, own_objects
 from gcn_jax.runs.progress import progress_bar
 from gcn_jax.runs.report import Ablation, Row
 from gcn_jax.runs.result import environment, or_null
@@ -42,7 +42,7 @@ def ablate(
     progress: bool | None = None,
     **changes: Any,
 ) -> Ablation:
-    """Trains every row on every data set, split and seed. Everything is checked before anything trains.
+    """Trains every row on every data set, split and seed. Settings and models are checked before any trains.
 
     Args:
         data: One data set or several, as for `train`.
@@ -176,11 +176,7 @@ class _Entry:
         except InputError as error:
             raise InputError(f"Row {label!r} on {data.name}: {error}") from None
         full = self.plans[0].settings
-        own = {
-            name: value
-            for name, value in (changes | varied).items()
-            if name in ("model", "optimizer") and not isinstance(value, str)
-        }
+        own = own_objects(changes | varied)
         self.digest, self.splits = digest, [plan.settings.split for plan in self.plans]
         self.row = Row(data.name, label, {name: name_of(value) for name, value in varied.items()}, full, self.plans[0])
         # More seeds may be added to a folder later, so they are no part of what it holds.

@@ -68,7 +68,7 @@ class Plan:
 
     def check(self) -> None:
         """Builds the task and traces the loop, which finds the mistakes that only the data or the model can show."""
-        program, task, numbers = self.program(), self.task(), self.jobs()[0].numbers
+        program, task, numbers = self.program(), self.task(), self.numbers()
         jax.eval_shape(functools.partial(start, program), task, numbers, np.uint32(0))
 
     def shared_key(self) -> Hashable:
@@ -93,9 +93,9 @@ class Plan:
         fixed_input = "input_dropout" in given and not {"input_dropout", "edge_dropout"} & self.traced.keys()
         return node_task(self.model, data.graph, features, data.labels, parts, given["metric"], fixed_input)
 
-    def jobs(self) -> list[Job]:
+    def numbers(self) -> Numbers:
         given = self.settings.given()
-        numbers = Numbers(
+        return Numbers(
             given.get("learning_rate", 0.0),
             given["weight_decay"],
             given["other_decay"],
@@ -103,14 +103,22 @@ class Plan:
             given["early_stopping"],
             self.traced,
         )
+
+    def jobs(self) -> list[Job]:
+        given, numbers = self.settings.given(), self.numbers()
         return [Job(given["first_seed"] + run, given["epochs"], numbers) for run in range(given["seeds"])]
+
+
+def own_objects(changes: dict[str, Any]) -> dict[str, Any]:
+    """The model and the optimiser, where they are the user's own and not names."""
+    return {name: changes[name] for name in ("model", "optimizer") if not isinstance(changes.get(name) or "", str)}
 
 
 def make_plan(data: Dataset | Signals, settings: Settings, changes: dict[str, Any]) -> Plan:
     """`changes` are settings, of which `model` and `optimizer` may also be the user's own; see `train`."""
     if not isinstance(settings, Settings):
         raise InputError(f"settings must be a Settings, not {settings!r}; name the others, as in model=... .")
-    own = {name: changes[name] for name in ("model", "optimizer") if not isinstance(changes.get(name) or "", str)}
+    own = own_objects(changes)
     asked = settings.updated(**changes | {name: name_of(thing) for name, thing in own.items()})
     best = _best_recipe(asked, data.name)
     name = asked.model or best.get("model", "gcn")

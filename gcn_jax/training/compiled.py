@@ -28,9 +28,6 @@ class Compiled:
     group: int
     busies_device: bool
 
-    def stack(self, trees: Sequence[Any]) -> Any:
-        return _stack(trees)
-
     def unstack(self, tree: Any) -> list[Any]:
         tree = jax.device_get(tree)
         return (
@@ -68,7 +65,8 @@ def group_size(runs: int, bytes_each: int, bytes_free: int) -> int:
     return -(-runs // -(-runs // most))
 
 
-def _stack(trees: Sequence[Any]) -> Any:
+def stack(trees: Sequence[Any]) -> Any:
+    """The arguments of a group of runs, as `Compiled` takes them."""
     return trees[0] if len(trees) == 1 else jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
@@ -86,7 +84,7 @@ def _jitted(function: Any, vmapped: bool) -> Any:
 
 def _compile(program: loop.Program, task: Task, numbers: loop.Numbers, group: int) -> tuple[Any, Any, Any, Any]:
     """The three functions, and the shapes of the state."""
-    numbers, seed, until = (_stack([value] * group) for value in (numbers, np.uint32(0), np.int32(0)))
+    numbers, seed, until = (stack([value] * group) for value in (numbers, np.uint32(0), np.int32(0)))
     with ThreadPoolExecutor(3) as pool:  # XLA compiles one program while the next is traced.
         start = _jitted(loop.start, group > 1).lower(program, task, numbers, seed)
         compiling, state = [pool.submit(start.compile)], start.out_info

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from gcn_jax.training import loop
-from gcn_jax.training.compiled import Compiled, compile_loop
+from gcn_jax.training.compiled import Compiled, compile_loop, stack
 from gcn_jax.training.task import Task
 
 CHUNK_SECONDS = 0.5  # How often the host looks up, to show progress and notice Ctrl-C.
@@ -101,19 +101,17 @@ class _Driver:
         compiled, task, count = self.compiled, self.task, len(jobs)
         filled = [*jobs, *[jobs[0]] * (compiled.group - count)]
         numbers, limits = (
-            compiled.stack([job.numbers for job in filled]),
+            stack([job.numbers for job in filled]),
             np.array([job.epochs for job in filled], np.int32),
         )
-        state = compiled.start(task, numbers, compiled.stack([np.uint32(job.seed) for job in filled]))
+        state = compiled.start(task, numbers, stack([np.uint32(job.seed) for job in filled]))
         epochs, status, seconds = np.zeros_like(limits), np.full_like(limits, loop.RUNNING), 0.0
         pieces: list[list[np.ndarray]] = [[] for _ in jobs]
         while np.any((status == loop.RUNNING) & (epochs < limits)):
             if self.cancelled.is_set():
                 return []
             began, before = time.perf_counter(), epochs
-            state, curves = compiled.advance(
-                task, numbers, state, compiled.stack(list(np.minimum(epochs + self.chunk, limits)))
-            )
+            state, curves = compiled.advance(task, numbers, state, stack(list(np.minimum(epochs + self.chunk, limits))))
             epochs, status = (np.array(array, ndmin=1) for array in (state.epoch, state.status))
             elapsed, done = time.perf_counter() - began, epochs - before
             self.chunk = int(
