@@ -1,9 +1,14 @@
 """Where downloads and compiled programs are kept between runs."""
 
+import contextlib
 import os
+import time
+import warnings
 from pathlib import Path
 
 import platformdirs
+
+KEPT_SECONDS = 30 * 24 * 3600
 
 
 def cache_folder(kind: str) -> Path:
@@ -11,14 +16,19 @@ def cache_folder(kind: str) -> Path:
 
 
 def cache_compilations() -> None:
-    """Has JAX keep compiled programs on disk, unless it already does. This holds for the whole process."""
+    """Has JAX keep compiled programs on disk for a month, unless it already does. This holds for the whole process."""
     import jax
 
     folder = cache_folder("compiled")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
+    if jax.config.values["jax_compilation_cache_dir"]:
         return
-    if not jax.config.values["jax_compilation_cache_dir"] and os.access(folder, os.W_OK):
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        # An entry that cannot be read or written is compiled again, so there is nothing for a user to do.
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+        for entry in folder.glob("*-cache"):  # JAX neither removes an entry nor replaces a damaged one.
+            status = entry.stat()
+            if time.time() - status.st_mtime > (KEPT_SECONDS if status.st_size else 60):
+                entry.unlink(missing_ok=True)

@@ -7,6 +7,7 @@ import pickle
 import shutil
 import socket
 import threading
+import zipfile
 
 import numpy as np
 import pytest
@@ -199,3 +200,12 @@ def test_the_block_model_follows_its_parameters():
     close(gj.datasets.load("blocks:50").graph.senders, gj.datasets.block_model(50).graph.senders)
     with pytest.raises(gj.InputError, match="at most"):
         gj.datasets.load("blocks:99999999999")
+
+
+def test_a_page_in_the_place_of_an_archive_is_not_kept(source, tmp_path):
+    unpinned = dataclasses.replace(source, checksums={"a.zip": None})
+    (tmp_path / "a.zip").write_text("<html>Please log in</html>")
+    with pytest.raises(gj.InputError, match=r"Could not download a\.zip"):
+        files.fetch(unpinned)
+    zipfile.ZipFile(tmp_path / "a.zip", "w").close()
+    assert zipfile.is_zipfile(files.fetch(unpinned) / "a.zip")

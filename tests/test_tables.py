@@ -55,6 +55,9 @@ SAVED = {
     "thousands": lambda text: text.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
     "tabs": lambda text: text.replace(",", "\t"),
     "mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "doubled carriage returns": lambda text: text.replace("\n", "\r\r\n"),
+    "mixed line ends": lambda text: text.replace("\n", "\r").replace("\r", "\r\n", 1),
+    "quotes in a comment": lambda text: f'# See,"Graphs" p. 4\n{text}',
     "quotes": each_line(lambda line: ",".join(f'"{cell}"' for cell in line.split(","))),
     "padding": lambda text: text.replace(",", " , "),
     "blank rows": lambda text: text.replace("\n", "\n\n  \n,,\n"),
@@ -133,6 +136,8 @@ def test_values_are_keyed_by_id(files):
         (EDGES, "id,kind\n007,31\n7,45\nДом,28\nd,52\ne,31", "--task regression"),
         (EDGES, NODES.replace("test", "holdout"), r"row 6, column 'split': 'holdout' is not train"),
         (EDGES, NODES.replace("Oslo", '"Oslo'), r"nodes.csv, row 5: a quote"),
+        (EDGES, NODES.replace("Oslo", '"Oslo" west'), r"nodes.csv, row 5: a quote"),
+        (EDGES, NODES.replace(",Rome", ',"Rome'), r"nodes.csv, row 3: a quote"),
         (EDGES, NODES.encode("cp1251"), r"nodes.csv cannot be read .*UTF-8"),
         (EDGES, NODES + "Total,9401,,,\n", "row 7, column 'id': 'Total' looks like a row of totals"),
         ("", NODES, "edges.csv has no rows"),
@@ -221,3 +226,31 @@ def test_inspect_counts_and_prints_text_as_text(files, tmp_path, capsys):
     assert "\x1b" not in out + err
     assert "warning" not in err
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_quoted_cells_may_hold_separators_quotes_and_line_ends(tmp_path):
+    (path := tmp_path / "t.csv").write_text('id,text\n1,"a,""b"" c\n"\n2,say "hi" now\n3, "x,"\n')
+    assert gj.read_columns(path, "text")[0].tolist() == ['a,"b" c\n', 'say "hi" now', "x,"]
+
+
+def test_one_fraction_in_a_long_list_of_integers_is_kept():
+    weights = [0.4 if edge == 2502 else 1 for edge in range(5000)]
+    edges = {"source": list(range(5000)), "target": list(range(1, 5001)), "weight": weights}
+    np.testing.assert_allclose(gj.from_tables(edges, directed=True).edges, weights)
+
+
+def test_a_compressed_table_is_checked_and_may_be_a_link(tmp_path):
+    packed = bytearray(gzip.compress(EDGES.encode(), compresslevel=0))
+    (tmp_path / "blob").write_bytes(packed)
+    (path := tmp_path / "edges.csv.gz").symlink_to(tmp_path / "blob")
+    assert gj.from_tables(path).edges.max() == 2.5
+    path.write_bytes(packed.replace(b"2.5", b"3.5"))
+    with pytest.raises(gj.InputError, match="CRC"):
+        gj.from_tables(path)
+
+
+def test_a_frames_columns_keep_their_names():
+    nodes = pandas.DataFrame([["a", 1, 2], ["b", 3, 4]], columns=["id", "x", "X"])
+    assert gj.read_columns(nodes, "X")[0].tolist() == ["2", "4"]
+    with pytest.raises(gj.InputError, match="2 columns named 'x'"):
+        gj.read_columns(nodes.set_axis(["id", "x", "x"], axis=1), "x")

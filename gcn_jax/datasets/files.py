@@ -1,8 +1,11 @@
 """Finds a data set's files: in the folder that `GCN_JAX_DATA` names, in the cache, or by download."""
 
 import os
+import sys
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gcn_jax.cache import cache_folder
 from gcn_jax.errors import InputError
@@ -36,7 +39,14 @@ def fetch(source: Source) -> Path:
         return found
     import pooch
 
-    download = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
+    def download(url: str, partial: str, owner: Any) -> None:
+        print(f"downloading {url}", file=sys.stderr)
+        pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)(url, partial, owner)
+        # Files without a checksum are all archives. A login page in the place of one would be kept for good.
+        if None in source.checksums.values() and not zipfile.is_zipfile(partial):
+            raise zipfile.BadZipFile
+
+    pooch.get_logger().setLevel("WARNING")
     for name, checksum in source.checksums.items():
         try:
             pooch.retrieve(
@@ -46,7 +56,7 @@ def fetch(source: Source) -> Path:
                 (cache / name).parent,
                 downloader=download,
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, zipfile.BadZipFile) as error:
             cause = "its checksum is wrong" if "SHA256" in str(error) else type(error).__name__
             names = ", ".join(source.checksums) + f" (there, {source.upstream_name})" * bool(source.upstream_name)
             raise InputError(

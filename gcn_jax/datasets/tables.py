@@ -17,10 +17,11 @@ from gcn_jax.tables.cells import MISSING, name_key
 from gcn_jax.tables.features import Feature, fit_features
 from gcn_jax.tables.labels import read_classes, read_label_sets, read_numbers, read_parts
 from gcn_jax.tables.layout import Hints
+from gcn_jax.tables.opening import open_table
 from gcn_jax.tables.options import TableOptions
 from gcn_jax.tables.schema import Schema
-from gcn_jax.tables.structure import Structure, has_suffix, open_structure
-from gcn_jax.tables.table import Table, connect, listed, open_table
+from gcn_jax.tables.structure import Structure, open_structure
+from gcn_jax.tables.table import Table, connect, has_suffix, listed
 
 IMBALANCED = 0.6  # From this share of the largest class on, accuracy says little.
 

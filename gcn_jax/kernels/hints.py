@@ -30,10 +30,10 @@ def after_reserving(size: int, value: jax.Array) -> jax.Array:
 
 
 def _untouched(x: jax.Array, size: int = 0) -> list[Any]:
-    from gcn_jax.kernels.cpu import bridge, loops
+    from gcn_jax.kernels.cpu import bridge
 
     outputs = [x, jax.ShapeDtypeStruct((size // 4,), np.float32)] if size else [x]
-    return [bridge.call(loops.nothing, [x], outputs, threaded=bool(size), aliases={0: 0})[0]]
+    return [bridge.call(bridge.nothing, [x], outputs, threaded=bool(size), aliases={0: 0})[0]]
 
 
 _reserve = define("reserve_scratch", lambda x, size: [x], lambda x, size: [x], _untouched)

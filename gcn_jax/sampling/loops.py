@@ -3,6 +3,7 @@
 Each draw is a hash of the seed and of the node that makes it. A node thus draws alike in whichever batch it is.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -13,13 +14,22 @@ Array = np.ndarray
 
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    try:
-        return numba.njit(function, nogil=True, cache=True)
-    except RuntimeError:  # No folder for the cache can be written.
-        return numba.njit(function, nogil=True)
+    """Numba raises where its cache cannot be written or is damaged, which must cost only a compilation."""
+    forms = [numba.njit(function, nogil=True)]
+    with contextlib.suppress(RuntimeError):
+        forms.append(numba.njit(function, nogil=True, cache=True))
+
+    def call(*arguments: Any) -> Any:
+        if len(forms) > 1:
+            with contextlib.suppress(Exception):  # A damaged pickle can raise anything, and does so before the loop.
+                return forms[-1](*arguments)
+            del forms[1:]
+        return forms[0](*arguments)
+
+    return call
 
 
-@_compiled
+@numba.njit
 def _below(bound: int, seed: int, node: int, turn: int) -> int:
     """A number in [0, bound), by SplitMix64's finaliser."""
     bits = np.uint64(seed) + (np.uint64(node) << np.uint64(32) | np.uint64(turn)) * np.uint64(0x9E3779B97F4A7C15)

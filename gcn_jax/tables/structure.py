@@ -1,10 +1,8 @@
 """The nodes and the edges of a pair of tables."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,9 @@ from gcn_jax.errors import InputError
 from gcn_jax.graph.build import from_edges
 from gcn_jax.tables.cells import factorize, is_number, name_key
 from gcn_jax.tables.layout import Hints, Row
+from gcn_jax.tables.opening import open_table
 from gcn_jax.tables.options import Reading
-from gcn_jax.tables.table import CLEAN, Table, connect, listed, open_table
+from gcn_jax.tables.table import CLEAN, Table, connect, has_suffix, listed
 
 USUAL_NAMES = {
     "id": ("id", "node_id", "node"),
@@ -103,10 +102,6 @@ def open_structure(
             senders, receivers, weights = senders[known], receivers[known], None if weights is None else weights[known]
         graph = from_edges(senders, receivers, num_nodes=len(ids), weights=weights)
         yield Structure(graph, ids, order, node_table, id_column, columns, tuple(notes))
-
-
-def has_suffix(source: Any, suffix: str) -> bool:
-    return isinstance(source, str | os.PathLike) and suffix in map(str.lower, Path(source).suffixes)
 
 
 def _summary(table: Table, rows: int, columns: dict[str, str]) -> str:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gcn_jax.tables.table import connect
+from gcn_jax.tables.table import PARQUET, connect, has_suffix
 
 
 def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
     """In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front; Parquet keeps it as it is."""
     import duckdb
 
-    parquet = path.suffix.lower() in (".parquet", ".pq")
+    parquet = has_suffix(path, *PARQUET)
     arrays, selected = {}, []
     for place, (name, column) in enumerate(columns.items()):
         key = f"c{place}"
@@ -26,6 +26,6 @@ def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
             if parquet:
                 rows.write_parquet(str(path.resolve()))
             else:
-                rows.write_csv(str(path.resolve()), sep="\t" if ".tsv" in path.suffixes else ",")
+                rows.write_csv(str(path.resolve()), sep="\t" if has_suffix(path, ".tsv") else ",")
         except duckdb.IOException as error:
             raise OSError(str(error)) from None

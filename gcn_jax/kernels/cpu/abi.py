@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-MAJOR_VERSION, MINOR_VERSION = 0, 1
+MAJOR_VERSION, MINOR_VERSION = 0, 3  # Those of the oldest jax that is supported.
 METADATA_EXTENSION = 1
 _HEADER: list[Any] = [("struct_size", c_size_t), ("extension_start", c_void_p)]
 

@@ -62,9 +62,7 @@ def call(
     """
     input_rows, output_rows = (tuple((a.dtype.name, a.shape[1:]) for a in arrays) for arrays in (inputs, outputs))
     variant = Variant(kernel, tuple(options.items()), input_rows, output_rows, threaded, phases)
-    with _lock:
-        if variant not in _engines:
-            _engines[variant] = _register(variant)
+    _load(variant)
     return jax.ffi.ffi_call(variant.name, list(outputs), input_output_aliases=aliases)(*inputs)
 
 
@@ -75,6 +73,7 @@ def available() -> bool:
         abi.check_version()
         llvm.check_jit_execution()
         ctypes.CDLL(None).sched_yield  # noqa: B018
+        _load(Variant(nothing, (), (), (), False, 1))  # A later XLA may refuse our version of its interface.
     except (RuntimeError, OSError, TypeError, AttributeError) as error:
         warnings.warn(f"The CPU kernels cannot load ({error}); the slower portable ones run instead.", stacklevel=2)
         return False
@@ -85,6 +84,16 @@ def available() -> bool:
 def register_bytes() -> int:
     """How much of a row to hold at once: half of the vector registers."""
     return 1024 if llvm.get_host_cpu_features().get("avx512f") else 256
+
+
+def nothing(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> None:
+    """The kernel that leaves its results as they are."""
+
+
+def _load(variant: Variant) -> None:
+    with _lock:
+        if variant not in _engines:
+            _engines[variant] = _register(variant)
 
 
 def _register(variant: Variant) -> Any:

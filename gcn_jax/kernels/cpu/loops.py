@@ -128,7 +128,3 @@ def dropout(
             values = x.load(row, start, lanes)
             values = values.like(0.0).where(values < 0.0, values) if relu else values
             out.store(row, start, values * loops.dropout_factors((ids, words, scale), row, width, start, lanes))
-
-
-def nothing(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> None:
-    """See `kernels.hints`."""
