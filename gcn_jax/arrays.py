@@ -3,6 +3,10 @@
 Eager JAX compiles every operation for every new shape, so building on the host is far quicker.
 """
 
+import functools
+import math
+import os
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -10,13 +14,29 @@ import jax.numpy as jnp
 import numpy as np
 
 MAX_COUNT = 2**31 - 3  # Of nodes or of edges: indices are int32.
+ALIGNMENT = 64  # JAX takes an array that starts on such a boundary without copying it.
 T = TypeVar("T")
 Array = Any
 """A NumPy array, a JAX array or a tracer."""
 
 
 def is_concrete(*trees: Any) -> bool:
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return not any(map(_is_tracer, map(type, jax.tree_util.tree_leaves(trees))))
+
+
+@functools.cache  # JAX's own `isinstance` is slow enough to show on a small graph.
+def _is_tracer(kind: type) -> bool:
+    return issubclass(kind, jax.core.Tracer)
+
+
+def is_concrete_array(value: Any) -> bool:
+    """Whether it is a JAX array that is not traced."""
+    return _is_array(type(value))
+
+
+@functools.cache
+def _is_array(kind: type) -> bool:
+    return issubclass(kind, jax.Array) and not _is_tracer(kind)
 
 
 def is_zero(number: Array) -> bool:
@@ -34,7 +54,30 @@ def to_device(tree: T) -> T:
     if not is_concrete(tree):
         return jax.tree.map(jnp.asarray, tree)
     with jax.ensure_compile_time_eval():
-        return jax.device_put(tree)
+        return jax.device_put(jax.tree.map(_aligned, tree))
+
+
+def _aligned(array: Any) -> Any:
+    """JAX would copy a large array onto small pages, which are several times slower to fault in than NumPy's."""
+    if not isinstance(array, np.ndarray) or array.nbytes < 2**22 or not array.ctypes.data % ALIGNMENT:
+        return array
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that `to_device` need not copy on a CPU."""
+    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
+
+def chunks(count: int, size: int = 2**22) -> Iterator[slice]:
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def float_dtype(array: Array) -> Any:
@@ -49,5 +92,7 @@ def sum_dtype(array: Array) -> Any:
 
 def inverse_power(values: Array, exponent: float) -> Array:
     """values ** -exponent, with value and gradient 0 at 0."""
-    xp = namespace(values)
-    return xp.where(values == 0, 0, xp.where(values == 0, 1, values) ** -exponent)
+    if is_concrete(values):  # NumPy has quick ways for the exponents ½ and 1.
+        powers = np.asarray(values) ** float(exponent)
+        return np.divide(1, powers, out=np.zeros_like(powers), where=powers != 0)
+    return jnp.where(values == 0, 0, jnp.where(values == 0, 1, values) ** -exponent)

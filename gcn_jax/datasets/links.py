@@ -8,7 +8,7 @@ import numpy as np
 from jraph import GraphsTuple
 
 from gcn_jax.errors import InputError
-from gcn_jax.graph.build import to_undirected
+from gcn_jax.graph.build import joined_pairs, with_mirror_images
 from gcn_jax.graph.checks import check_graph, count_nodes
 from gcn_jax.tables.schema import Schema
 
@@ -70,27 +70,32 @@ def split_edges(graph: GraphsTuple, *, seed: int = 0, validation: float = 0.05, 
         raise InputError(
             f"validation and test are {validation} and {test}; they must be shares that add up to under 1."
         )
-    graph, count, rng = to_undirected(graph), count_nodes(graph), np.random.default_rng(seed)
-    keys = _keys(graph.senders, graph.receivers)
-    joined = keys[graph.senders < graph.receivers]  # Ascending, as the graph's edges are.
+    graph, count, rng = joined_pairs(graph), count_nodes(graph), np.random.default_rng(seed)
+    pairs = np.flatnonzero(graph.senders != graph.receivers)
+    joined = _keys(graph.senders, graph.receivers)[pairs]  # Ascending, as the graph's edges are.
     sizes = int(validation * len(joined)), int(test * len(joined))
     if not len(joined) or any(share and not size for share, size in zip((validation, test), sizes, strict=True)):
         raise InputError(f"The graph joins only {len(joined)} pairs of nodes, too few to hold some out.")
     if (free := count * (count - 1) // 2 - len(joined)) < max(sum(sizes), 1):
         raise InputError(f"Only {free} pairs of nodes are not joined, and the split needs {sum(sizes)} as non-edges.")
-    held = rng.choice(joined, sum(sizes), replace=False)
-    absent = np.zeros(0, np.int64)
+    chosen = rng.choice(len(joined), sum(sizes), replace=False)
+    held, absent = joined[chosen], np.zeros(0, np.int64)
     while len(absent) < len(held):
         ends = rng.integers(count, size=(2, min(len(held) * count**2 // free + 16, 2**24)))
-        drawn = _keys(*ends)[ends[0] != ends[1]]
-        absent = np.union1d(absent, drawn[~np.isin(drawn, joined)])
+        drawn = np.sort(np.concatenate([absent, _keys(*ends)[ends[0] != ends[1]]]))
+        absent = drawn[
+            (joined.take(np.searchsorted(joined, drawn), mode="clip") != drawn) & (np.diff(drawn, prepend=-1) > 0)
+        ]
     absent = rng.permutation(absent)[: len(held)]
 
-    kept = ~np.isin(keys, held) & (graph.senders != graph.receivers)
+    kept = np.delete(pairs, chosen)
     senders, receivers, edges = jax.tree.map(lambda array: array[kept], (graph.senders, graph.receivers, graph.edges))
-    train = graph._replace(senders=senders, receivers=receivers, edges=edges, n_edge=np.array([kept.sum()], np.int32))
+    train = graph._replace(senders=senders, receivers=receivers, edges=edges, n_edge=np.array([len(kept)], np.int32))
     parts = (np.concatenate([held[part], absent[part]]) for part in (slice(sizes[0]), slice(sizes[0], None)))
-    return EdgeSplit(train, *(np.stack([part >> 32, part & 0xFFFFFFFF], axis=1).astype(np.int32) for part in parts))
+    return EdgeSplit(
+        with_mirror_images(train),
+        *(np.stack([part >> 32, part & 0xFFFFFFFF], axis=1).astype(np.int32) for part in parts),
+    )
 
 
 def _keys(senders: np.ndarray, receivers: np.ndarray) -> np.ndarray:

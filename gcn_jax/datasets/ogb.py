@@ -17,12 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from gcn_jax.arrays import MAX_COUNT
+from gcn_jax.arrays import MAX_COUNT, chunks
 from gcn_jax.cache import cache_folder
 from gcn_jax.datasets import mapped
 from gcn_jax.datasets.dataset import Dataset
 from gcn_jax.errors import InputError
-from gcn_jax.sampling.memory import chunks
 
 CHUNK_BYTES = 2**23
 PARTS = {"train": "train", "validation": "valid", "test": "test"}

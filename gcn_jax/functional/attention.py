@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from gcn_jax.arrays import Array, is_zero, sum_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.functional.dropout import check_rate, dropout, project_each
-from gcn_jax.functional.linear import entry_features, project, receiver_features, sender_features, takes_vectors
+from gcn_jax.functional.linear import convolution, entry_features, project, receiver_features, sender_features
 from gcn_jax.kernels.attention import attend
 from gcn_jax.kernels.dropout import make_mask
 from gcn_jax.operators.features import Features
@@ -41,7 +41,7 @@ class AttentionDropout(NamedTuple):
     value: Array = 0.0
 
 
-@takes_vectors
+@convolution
 def gat_conv(
     operator: Operator,
     x: Any,
@@ -89,7 +89,7 @@ def gat_conv(
     return _attend(operator, jnp.where(scores > 0, scores, negative_slope * scores), senders, drop, return_attention)
 
 
-@takes_vectors
+@convolution
 def gatv2_conv(
     operator: Operator,
     x: Any,

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, float_dtype, is_concrete, is_zero
+from gcn_jax.arrays import Array, float_dtype, is_concrete, is_zero, namespace
 from gcn_jax.errors import InputError
 from gcn_jax.functional.linear import project
 from gcn_jax.kernels.dropout import drop, make_mask
@@ -40,10 +40,14 @@ def dropout(key: jax.Array, x: X, rate: Array, *, ids: Array | None = None, relu
 def drop_edges(key: jax.Array, graph: GraphsTuple, rate: Array, *, num_nodes: int | None = None) -> Operator:
     """DropEdge (Rong et al. 2020): the adjacency of the edges left, to normalise. Both directions go together."""
     check_rate(rate)
-    ends = jnp.asarray(graph.senders).astype(jnp.uint32), jnp.asarray(graph.receivers).astype(jnp.uint32)
-    words = jax.random.key_data(key)[:2]
-    kept = uniform(words, mix(jnp.minimum(*ends), words[::-1]) + jnp.maximum(*ends)) >= rate
+    kept = _kept_edges(key, *(namespace(ends).asarray(ends) for ends in (graph.senders, graph.receivers)), rate)
     return adjacency(graph, edge_mask=kept, num_nodes=num_nodes)
+
+
+@jax.jit
+def _kept_edges(key: jax.Array, senders: jax.Array, receivers: jax.Array, rate: Array) -> jax.Array:
+    ends, words = (senders.astype(jnp.uint32), receivers.astype(jnp.uint32)), jax.random.key_data(key)[:2]
+    return uniform(words, mix(jnp.minimum(*ends), words[::-1]) + jnp.maximum(*ends)) >= rate
 
 
 def check_rate(rate: Array) -> None:

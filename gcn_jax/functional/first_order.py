@@ -6,13 +6,13 @@ import jax
 
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.functional.gcn import gcn_conv
-from gcn_jax.functional.linear import add_bias, project, project_receivers, sender_features, takes_vectors
+from gcn_jax.functional.linear import add_bias, convolution, project, project_receivers, sender_features
 from gcn_jax.operators.operator import Operator
 
 Form = Literal["two_parameters", "one_parameter", "term_only"]
 
 
-@takes_vectors
+@convolution
 def first_order_conv(
     operator: Operator, x: Any, weight: jax.Array, bias: jax.Array | None = None, *, form: Form = "two_parameters"
 ) -> jax.Array:

@@ -4,12 +4,12 @@ from typing import Any
 
 import jax
 
-from gcn_jax.functional.linear import add_bias, project, sender_features, takes_vectors
+from gcn_jax.functional.linear import add_bias, convolution, project, sender_features
 from gcn_jax.operators.features import dense
 from gcn_jax.operators.operator import Operator
 
 
-@takes_vectors
+@convolution
 def gcn_conv(operator: Operator, x: Any, weight: jax.Array | None = None, bias: jax.Array | None = None) -> jax.Array:
     """Â X W + b, propagating on the narrower side of W.
 

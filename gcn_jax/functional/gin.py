@@ -9,18 +9,18 @@ from gcn_jax.arrays import Array, sum_dtype
 from gcn_jax.functional.gcn import gcn_conv
 from gcn_jax.functional.linear import (
     add_bias,
+    convolution,
     entry_features,
     project,
     project_receivers,
     sender_features,
-    takes_vectors,
 )
 from gcn_jax.kernels import ops
 from gcn_jax.operators.features import dense
 from gcn_jax.operators.operator import Operator
 
 
-@takes_vectors
+@convolution
 def gin_conv(
     operator: Operator,
     x: Any,

@@ -9,29 +9,49 @@ import jax.numpy as jnp
 import numpy as np
 
 from gcn_jax.arrays import is_concrete, sum_dtype
+from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError
 from gcn_jax.graph.checks import check_finite
+from gcn_jax.kernels.dense import matmul
 from gcn_jax.operators.features import Features, as_features
 from gcn_jax.operators.operator import Operator, as_array, check_rows
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def takes_vectors(convolution: F) -> F:
+def takes_vectors(function: F) -> F:
     """Lets x be a vector, which is one feature; one output feature then comes back as a vector too."""
 
-    @functools.wraps(convolution)
+    @functools.wraps(function)
     def wrapped(operator: Any, x: Any, *args: Any, **options: Any) -> Any:
         if isinstance(x, list):
             x = jnp.asarray(x)
         parts = x if isinstance(x, tuple) else (x,)
         if all(getattr(part, "ndim", None) != 1 for part in parts):
-            return convolution(operator, x, *args, **options)
+            return function(operator, x, *args, **options)
         parts = tuple(part[:, None] if getattr(part, "ndim", None) == 1 else part for part in parts)
-        out = convolution(operator, parts if isinstance(x, tuple) else parts[0], *args, **options)
+        out = function(operator, parts if isinstance(x, tuple) else parts[0], *args, **options)
         return out[:, 0] if getattr(out, "shape", ())[1:] == (1,) else out
 
     return cast(F, wrapped)
+
+
+def convolution(function: F, *, by_degrees: bool = False) -> F:
+    """Adds `takes_vectors` and `compiled_if_eager`. `by_degrees` is for one that may refuse negative weights."""
+    plain = takes_vectors(function)
+    compiled = compiled_if_eager(plain)
+
+    @functools.wraps(function)
+    def call(operator: Any, x: Any, *args: Any, **options: Any) -> Any:
+        # Only concrete values can be refused by name, and X = I would become a constant of the program.
+        checked = any(options.get(name) is not None for name in ("edge_features", "coordinates"))
+        checked |= (
+            by_degrees and isinstance(operator, Operator) and is_concrete(operator.values) and operator.has_negative
+        )
+        as_it_is = checked or x is None or isinstance(x, list) or getattr(x, "shape", ())[1:] == (0,)
+        return (plain if as_it_is else compiled)(operator, x, *args, **options)
+
+    return cast(F, call)
 
 
 def sender_features(operator: Operator, x: Any) -> Features:
@@ -87,7 +107,7 @@ def project(x: Features, weight: jax.Array) -> jax.Array:
         )
     if isinstance(x, Operator):
         return (x @ weight).astype(x.values.dtype) if x.values.dtype.itemsize == 2 else x @ weight
-    flat = x.reshape(-1, x.shape[-1]) @ jnp.asarray(weight, x.dtype).reshape(len(weight), -1)
+    flat = matmul(x.reshape(-1, x.shape[-1]), jnp.asarray(weight, x.dtype).reshape(len(weight), -1))
     return flat.reshape(*x.shape[:-1], *weight.shape[1:])
 
 

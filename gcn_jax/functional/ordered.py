@@ -11,7 +11,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import inverse_power, namespace, to_device
 from gcn_jax.errors import InputError
-from gcn_jax.functional.linear import add_bias, project, sender_features, takes_vectors
+from gcn_jax.functional.linear import add_bias, convolution, project, sender_features
 from gcn_jax.functional.sage import l2_normalize
 from gcn_jax.kernels.sorting import make_pattern
 from gcn_jax.operators.adjacency import adjacency
@@ -31,14 +31,12 @@ def ordered_neighbors(graph: GraphsTuple, k: int, *, similarity: Any = None, imp
         raise InputError(f"k is {k}; a neighbourhood needs at least 1 neighbour.")
     if similarity is None and graph.edges is None:
         similarity = cosines(graph)
-    edges = read_edges(graph, similarity, None, None).with_loops("remove")
+    edges = read_edges(graph, similarity, None, None)
     xp, count = namespace(edges), edges.shape[0]
-    senders, receivers, weights, mask = (
-        xp.asarray(a) for a in (edges.senders, edges.receivers, edges.weights, edges.mask)
-    )
+    senders, receivers, weights = (xp.asarray(array) for array in (edges.senders, edges.receivers, edges.weights))
     by_pair = xp.lexsort((-weights, senders, receivers))
     repeated = (xp.diff(senders[by_pair], prepend=-1) == 0) & (xp.diff(receivers[by_pair], prepend=-1) == 0)
-    rows = xp.where(mask[by_pair] & ~repeated, receivers[by_pair], count)
+    rows = xp.where((senders != receivers)[by_pair] & ~repeated, receivers[by_pair], count)
     within = xp.lexsort((-weights[by_pair], rows))
     order, rows = by_pair[within], rows[within]
     ranks = xp.arange(1, len(order) + 1) - xp.searchsorted(rows, rows)
@@ -49,12 +47,12 @@ def ordered_neighbors(graph: GraphsTuple, k: int, *, similarity: Any = None, imp
         ids=xp.asarray(edges.ids)[order],
         mask=(rows != count) & (ranks <= k),
     )
-    ranked = kept.with_diagonal(0.0, np.ones(count, bool)).sort(implementation)
+    ranked = kept.with_diagonal(0.0).sort(implementation)
     live = (ranked.receivers < count).astype(ranked.values.dtype)
     return to_device(replace(ranked, values=live, edge_features=ranked.values[:, None].astype(np.int32)))
 
 
-@takes_vectors
+@convolution
 def ordered_conv(operator: Operator, x: Any, weight: jax.Array, bias: jax.Array | None = None) -> jax.Array:
     """Σ_r h_{neighbour of rank r} W_r + b. A node with fewer neighbours leaves the last ranks out.
 

@@ -1,5 +1,6 @@
 """The patch operator, and MoNet's Gaussian kernels for it (Monti et al. 2017)."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -8,14 +9,14 @@ import jax.numpy as jnp
 
 from gcn_jax.arrays import Array, inverse_power, sum_dtype
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.functional.linear import add_bias, entry_features, project, sender_features, takes_vectors
+from gcn_jax.functional.linear import add_bias, convolution, entry_features, project, sender_features
 from gcn_jax.graph.checks import count_nodes
 from gcn_jax.operators.adjacency import non_negative
 from gcn_jax.operators.messages import edge_softmax, neighbor_sum
 from gcn_jax.operators.operator import Operator, as_array
 
 
-@takes_vectors
+@convolution
 def patch_conv(
     operator: Operator,
     x: Any,
@@ -41,7 +42,7 @@ def patch_conv(
     )
 
 
-@takes_vectors
+@functools.partial(convolution, by_degrees=True)
 def monet_conv(
     operator: Operator,
     x: Any,

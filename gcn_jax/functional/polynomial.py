@@ -7,13 +7,13 @@ import jax.numpy as jnp
 
 from gcn_jax.arrays import Array
 from gcn_jax.errors import InputError
-from gcn_jax.functional.linear import add_bias, project, sender_features, takes_vectors
+from gcn_jax.functional.linear import add_bias, convolution, project, sender_features
 from gcn_jax.operators.operator import Operator
 from gcn_jax.spectral.bounds import check_square
 from gcn_jax.spectral.polynomials import ScaledLaplacian, combine, scaled_laplacian, terms
 
 
-@takes_vectors
+@convolution
 def poly_conv(
     operator: Operator | ScaledLaplacian, x: Any, weight: jax.Array, bias: jax.Array | None = None
 ) -> jax.Array:

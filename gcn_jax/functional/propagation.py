@@ -7,6 +7,7 @@ from gcn_jax.arrays import Array
 from gcn_jax.operators.operator import Operator
 
 
+@jax.jit(static_argnames="order")
 def personalized_pagerank(operator: Operator, x: jax.Array, order: int, alpha: Array) -> jax.Array:
     """Z ← (1 - α) Â Z + α X, `order` times from Z = X (Gasteiger et al. 2019). With α = 0 it is Â^order X."""
     out = x
@@ -15,6 +16,7 @@ def personalized_pagerank(operator: Operator, x: jax.Array, order: int, alpha: A
     return out
 
 
+@jax.jit(static_argnames="order")
 def mean_of_powers(operator: Operator, x: jax.Array, order: int) -> jax.Array:
     """The mean of X, Â X, ..., Â^order X."""
     out = x
@@ -23,6 +25,7 @@ def mean_of_powers(operator: Operator, x: jax.Array, order: int) -> jax.Array:
     return out / (order + 1)
 
 
+@jax.jit
 def consistency_loss(logits: jax.Array, temperature: Array, node_mask: Array | None = None) -> jax.Array:
     """The mean ‖p - q‖² for logits (nodes, views, classes), where q, a constant, is the views' mean p sharpened."""
     # With the nodes on the last axis, XLA vectorises along them.

@@ -4,8 +4,9 @@ from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from gcn_jax.arrays import Array, inverse_power, is_concrete
+from gcn_jax.arrays import Array, inverse_power, is_concrete, namespace
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.kernels.rows import Pattern, Rows
 from gcn_jax.operators.messages import neighbor_max
@@ -21,9 +22,9 @@ def readout(x: Array, n_node: Array, how: Readout = "mean") -> jax.Array:
     """
     check_choice("readout", how, get_args(Readout))
     x = as_array(x)
-    if is_concrete(n_node) and (total := sum(map(int, n_node))) > len(x):
+    if is_concrete(n_node) and (total := int(np.sum(np.asarray(n_node)))) > len(x):
         raise InputError(f"n_node adds up to {total}, but x has only {len(x)} rows.")
-    return _readout(x, jnp.asarray(n_node, jnp.int32), how)
+    return _readout(x, namespace(n_node).asarray(n_node, np.int32), how)
 
 
 @jax.jit(static_argnums=2)

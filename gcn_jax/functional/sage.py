@@ -1,14 +1,16 @@
 """GraphSAGE (Hamilton et al. 2017)."""
 
+import functools
 from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 
 from gcn_jax.arrays import inverse_power, sum_dtype
+from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.functional.gcn import gcn_conv
-from gcn_jax.functional.linear import add_bias, project, project_receivers, sender_features, takes_vectors
+from gcn_jax.functional.linear import add_bias, convolution, project, project_receivers, sender_features
 from gcn_jax.kernels.portable import uniform
 from gcn_jax.operators.adjacency import non_negative
 from gcn_jax.operators.messages import neighbor_max
@@ -33,7 +35,7 @@ class LSTM(NamedTuple):
     bias: jax.Array
 
 
-@takes_vectors
+@functools.partial(convolution, by_degrees=True)
 def sage_conv(
     operator: Operator,
     x: Any,
@@ -90,6 +92,7 @@ def neighbor_mean(operator: Operator, total: jax.Array, extra: float = 0) -> jax
     return (total * inverse_power(degrees, 1)).astype(total.dtype)
 
 
+@compiled_if_eager
 def l2_normalize(x: jax.Array) -> jax.Array:
     """Rows of length 1. A zero row stays zero, with a zero gradient."""
     return (x * inverse_power(jnp.sum(x.astype(sum_dtype(x)) ** 2, axis=-1, keepdims=True), 0.5)).astype(x.dtype)

@@ -8,13 +8,13 @@ import numpy as np
 
 from gcn_jax.arrays import inverse_power
 from gcn_jax.errors import InputError
-from gcn_jax.functional.linear import add_bias, takes_vectors
+from gcn_jax.functional.linear import add_bias, convolution
 from gcn_jax.operators.features import as_features
 from gcn_jax.operators.operator import Operator, check_rows
 from gcn_jax.spectral.fourier import FourierBasis, fourier_transform, inverse_fourier_transform
 
 
-@takes_vectors
+@convolution
 def spectral_conv(
     basis: FourierBasis, x: Any, weight: jax.Array, bias: jax.Array | None = None, *, spline: bool = False
 ) -> jax.Array:

@@ -1,7 +1,7 @@
 """Many graphs as one, and one graph at a fixed size."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jraph
@@ -27,21 +27,40 @@ def batch(graphs: Sequence[GraphsTuple]) -> GraphsTuple:
     """The disjoint union of checked graphs. If only some have weights, the others get weights of 1."""
     if not graphs:
         raise InputError("There are no graphs to batch.")
-    weighted = any(getattr(graph.edges, "ndim", None) == 1 for graph in graphs)
-    parts = []
-    for position, graph in enumerate(graphs):
-        try:
-            part = _on_host(graph)
-        except InputError as error:
-            raise InputError(f"Graph {position} of the batch: {error}") from None
-        parts.append(
-            part._replace(edges=np.ones(len(part.senders), np.float32)) if weighted and part.edges is None else part
-        )
     try:
-        whole = jraph.batch_np(parts)
-    except ValueError as error:
+        return _on_host(_joined(graphs))
+    except (ValueError, TypeError, AttributeError, IndexError) as error:
+        for position, graph in enumerate(graphs):  # Checking them one by one is slow, but tells where the fault is.
+            try:
+                _on_host(graph)
+            except InputError as own:
+                raise InputError(f"Graph {position} of the batch: {own}") from None
         raise InputError(f"The graphs of a batch need features of the same kinds and widths: {error}") from None
-    return whole._replace(senders=whole.senders.astype(np.int32), receivers=whole.receivers.astype(np.int32))
+
+
+def _joined(graphs: Sequence[GraphsTuple]) -> GraphsTuple:
+    nodes, edges, receivers, senders, globals_, n_node, n_edge = zip(*graphs, strict=True)
+    sizes, lengths = (np.array([np.add.reduce(one, None) for one in counts], np.int64) for counts in (n_node, n_edge))
+    if any(getattr(one, "ndim", None) == 1 for one in edges):
+        edges = tuple(
+            np.ones(size, np.float32) if one is None else one for one, size in zip(edges, lengths, strict=True)
+        )
+
+    def joined(trees: Sequence[Any], counts: np.ndarray | None) -> Any:
+        def join(*arrays: Any) -> np.ndarray:
+            if counts is not None and not np.array_equal(list(map(len, arrays)), counts):
+                raise ValueError("an array's length differs from its graph's count")
+            return np.concatenate(arrays)
+
+        return jax.tree.map(join, *trees)
+
+    shifts, nobody = np.repeat(sizes.cumsum() - sizes, lengths), np.zeros(0, np.int32)
+    ends = (
+        joined([np.asarray(one) if one is not None and len(one) else nobody for one in side], lengths) + shifts
+        for side in (receivers, senders)
+    )
+    counts = (np.concatenate(each, axis=None) for each in (n_node, n_edge))
+    return GraphsTuple(joined(nodes, sizes), joined(edges, lengths), *ends, joined(globals_, None), *counts)
 
 
 def pad(graph: GraphsTuple, *, num_nodes: int, num_edges: int, num_graphs: int | None = None) -> Padded:
@@ -58,7 +77,8 @@ def pad(graph: GraphsTuple, *, num_nodes: int, num_edges: int, num_graphs: int |
         if size < least:
             raise InputError(f"{name} is {size}, but the graph and its padding need at least {least}.")
     padded = jraph.pad_with_graphs(graph, *sizes)
-    return Padded(_on_host(padded), *(np.arange(size) < count for size, count in zip(sizes, real, strict=True)))
+    padded = padded._replace(senders=np.int32(padded.senders), receivers=np.int32(padded.receivers))
+    return Padded(padded, *(np.arange(size) < count for size, count in zip(sizes, real, strict=True)))
 
 
 def _on_host(graph: GraphsTuple) -> GraphsTuple:
@@ -66,5 +86,7 @@ def _on_host(graph: GraphsTuple) -> GraphsTuple:
     if scipy.sparse.issparse(graph.nodes):
         raise InputError("Sparse node features cannot be batched or padded; pass nodes=features.toarray().")
     senders, receivers, _ = checked_ends(graph, count_nodes(graph))
-    n_node, n_edge = (np.asarray(counts, np.int32) for counts in (graph.n_node, graph.n_edge))
+    n_node, n_edge = (np.asarray(counts, np.int32).reshape(-1) for counts in (graph.n_node, graph.n_edge))
+    for leaf in (leaf for leaf in jax.tree.leaves(graph.globals) if np.shape(leaf)[:1] != n_node.shape):
+        raise InputError(f"globals has shape {np.shape(leaf)}; it needs a row for each of {len(n_node)} graphs.")
     return jax.tree.map(np.asarray, graph._replace(senders=senders, receivers=receivers, n_node=n_node, n_edge=n_edge))

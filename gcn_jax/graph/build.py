@@ -9,7 +9,8 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import MAX_COUNT, namespace
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.graph.checks import check_graph, checked_ends, checked_indices, count_nodes
+from gcn_jax.graph.checks import check_values, checked_ends, checked_indices, count_nodes
+from gcn_jax.kernels.sorting import sort_by
 
 Combine = Literal["max", "sum", "first"]
 
@@ -55,7 +56,8 @@ def from_edges(
         n_node=np.array([num_nodes], np.int32),
         n_edge=np.array([len(senders)], np.int32),
     )
-    check_graph(graph)
+    count_nodes(graph)
+    check_values(graph)
     return graph
 
 
@@ -75,22 +77,31 @@ def to_undirected(graph: GraphsTuple, *, combine: Combine = "max") -> GraphsTupl
         graph: One graph or a batch.
         combine: What to keep of `graph.edges` where a pair is listed more than once, in either direction.
     """
+    return with_mirror_images(joined_pairs(graph, combine))
+
+
+def joined_pairs(graph: GraphsTuple, combine: Combine = "max") -> GraphsTuple:
+    """Each joined pair once, from its lower node, in order."""
     senders, receivers = _concrete_ends(graph)
-    pairs = _merge(graph, np.minimum(senders, receivers), np.maximum(senders, receivers), graph.edges, combine)
-    mirrored = np.flatnonzero(pairs.senders != pairs.receivers).astype(np.int32)
-    origins = np.concatenate([mirrored, np.arange(len(pairs.senders), dtype=np.int32)])
-    ends = (
-        np.concatenate([pairs.receivers[mirrored], pairs.senders]),
-        np.concatenate([pairs.senders[mirrored], pairs.receivers]),
+    return _merge(graph, np.minimum(senders, receivers), np.maximum(senders, receivers), combine)
+
+
+def with_mirror_images(pairs: GraphsTuple) -> GraphsTuple:
+    """From `joined_pairs`, or some of them."""
+    origins, loops = np.arange(len(pairs.senders), dtype=np.int32), pairs.senders == pairs.receivers
+    mirrored = ~loops if loops.any() else slice(None)
+    # With the mirror images first, a stable sort by sender leaves the receivers in order too.
+    both = (
+        np.concatenate([mirror[mirrored], own])
+        for mirror, own in ((pairs.receivers, pairs.senders), (pairs.senders, pairs.receivers), (origins, origins))
     )
-    # With the mirror images first, SciPy's counting sort by sender leaves the receivers in order too.
-    both = scipy.sparse.csr_array((origins, ends), shape=(count_nodes(graph),) * 2).tocoo(copy=False)
-    return _with_sorted_edges(graph, both.row, both.col, jax.tree.map(lambda values: values[both.data], pairs.edges))
+    _, senders, receivers, origins = sort_by(*both, count=count_nodes(pairs))
+    return _with_sorted_edges(pairs, senders, receivers, jax.tree.map(lambda values: values[origins], pairs.edges))
 
 
 def merge_edges(graph: GraphsTuple, *, combine: Combine = "max") -> GraphsTuple:
     """The graph with each directed edge listed once; `combine` is as in `to_undirected`. Runs on the host."""
-    return _merge(graph, *_concrete_ends(graph), graph.edges, combine)
+    return _merge(graph, *_concrete_ends(graph), combine)
 
 
 def simplified(listed: GraphsTuple, directed: bool) -> tuple[GraphsTuple, int, list[str]]:
@@ -117,26 +128,29 @@ def require_concrete(graph: GraphsTuple) -> None:
         raise InputError("This changes the graph's size, which jit does not allow; call it before the jitted function.")
 
 
-def _merge(graph: GraphsTuple, senders: np.ndarray, receivers: np.ndarray, edges: Any, combine: Combine) -> GraphsTuple:
+def _merge(graph: GraphsTuple, senders: np.ndarray, receivers: np.ndarray, combine: Combine) -> GraphsTuple:
     check_choice("combine", combine, ("max", "sum", "first"))
-    keys = senders.astype(np.int64) << 32 | receivers
-    order = None if edges is None else np.argsort(keys, stable=combine != "max")
-    keys = np.sort(keys) if order is None else keys[order]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    count = count_nodes(graph)
+    _, receivers, senders, order = sort_by(receivers, senders, np.arange(len(senders), dtype=np.int32), count)
+    _, senders, receivers, order = sort_by(senders, receivers, order, count)
+    repeats = 1 + np.flatnonzero((senders[1:] == senders[:-1]) & (receivers[1:] == receivers[:-1]))
+    firsts = np.ones(len(order), bool)
+    firsts[repeats] = False
 
     def merged(values: Any) -> np.ndarray:
         values = np.asarray(values)[order]
-        return (
-            values[starts]
-            if combine == "first"
-            else (np.maximum if combine == "max" else np.add).reduceat(values, starts)
-        )
+        kept = values[firsts].astype(values[:0].sum().dtype if combine == "sum" else values.dtype, copy=False)
+        if combine != "first":
+            (np.maximum if combine == "max" else np.add).at(
+                kept, repeats - np.arange(len(repeats)) - 1, values[repeats]
+            )
+        return kept
 
-    keys = keys[starts]
-    return _with_sorted_edges(graph, keys >> 32, keys, jax.tree.map(merged, edges))
+    ends = (array[firsts] if len(repeats) else array for array in (senders, receivers))
+    return _with_sorted_edges(graph, *ends, edges=jax.tree.map(merged, graph.edges))
 
 
 def _with_sorted_edges(graph: GraphsTuple, senders: np.ndarray, receivers: np.ndarray, edges: Any) -> GraphsTuple:
-    senders, receivers = senders.astype(np.int32, copy=False), receivers.astype(np.int32, copy=False)
-    n_edge = np.diff(np.searchsorted(senders, np.cumsum(np.asarray(graph.n_node), dtype=np.int32)), prepend=0)
+    n_edge = np.searchsorted(senders, np.cumsum(np.asarray(graph.n_node), dtype=np.int32))
+    n_edge[1:] -= n_edge[:-1]
     return graph._replace(senders=senders, receivers=receivers, edges=edges, n_edge=n_edge.astype(np.int32))

@@ -16,6 +16,10 @@ from gcn_jax.errors import InputError
 def check_graph(graph: GraphsTuple) -> None:
     """Raises an `InputError` that names the first fault of a graph's structure, features or weights."""
     checked_ends(graph, count_nodes(graph))
+    check_values(graph)
+
+
+def check_values(graph: GraphsTuple) -> None:
     for name, tree in (("node features", graph.nodes), ("edge weights or features", graph.edges)):
         for leaf in jax.tree.leaves(tree):
             check_finite(name, leaf)
@@ -57,14 +61,14 @@ def checked_ends(graph: GraphsTuple, num_nodes: int) -> tuple[Array, Array, Arra
     if xp is np and not valid:
         raise InputError(f"n_node is {n_node} and n_edge {n_edge}, for {num_nodes} nodes and {len(senders)} edges.")
     if n_node.size > 1:
-        owner = graph_ids(n_edge, len(senders))
-        stop = xp.cumsum(n_node)[owner]
-        start = stop - n_node[owner]
+        stops = xp.cumsum(n_node, dtype=np.int32)
+        start, stop = (_repeated(ends, n_edge, len(senders)) for ends in (stops - n_node, stops))
         stray = (xp.minimum(senders, receivers) < start) | (xp.maximum(senders, receivers) >= stop)
         if xp is np and stray.any():
             edge = stray.argmax()
+            owner = graph_ids(n_edge, len(senders))[edge]
             raise InputError(
-                f"Edge {edge} ({senders[edge]} -> {receivers[edge]}) leaves graph {owner[edge]} of the batch, "
+                f"Edge {edge} ({senders[edge]} -> {receivers[edge]}) leaves graph {owner} of the batch, "
                 f"whose nodes are {start[edge]} to {stop[edge] - 1}. Check that graph's indices before batching."
             )
         valid &= ~stray.any()
@@ -78,9 +82,13 @@ def _arrays(tree: Any) -> list[Any]:
 
 def graph_ids(counts: Array, total: int) -> Array:
     """The graph of each node, given `n_node`, or of each edge, given `n_edge`."""
-    if is_concrete(counts):
-        return np.repeat(np.arange(len(counts), dtype=np.int32), np.asarray(counts))
-    return jnp.repeat(jnp.arange(len(counts), dtype=jnp.int32), counts, total_repeat_length=total)
+    return _repeated(np.arange(len(counts), dtype=np.int32), counts, total)
+
+
+def _repeated(values: Array, counts: Array, total: int) -> Array:
+    if is_concrete(values, counts):
+        return np.repeat(values, np.asarray(counts))
+    return jnp.repeat(values, counts, total_repeat_length=total)
 
 
 def checked_indices(senders: Any, receivers: Any, shape: tuple[int, int]) -> tuple[Array, Array]:
@@ -96,12 +104,14 @@ def _checked(name: str, indices: Any, count: int) -> Array:
     indices = xp.asarray([] if indices is None else indices)
     if indices.ndim != 1:
         raise InputError(f"The {name}s must be one-dimensional, but have shape {indices.shape}.")
-    if indices.size and not np.issubdtype(indices.dtype, np.integer):
+    if indices.size and indices.dtype.kind not in "iu":
         raise InputError(f"The {name}s must be integers, not {indices.dtype}; number the nodes from 0.")
     if xp is jnp:
         narrow = indices.astype(np.int32)
         return jnp.where(narrow == indices, narrow, -1)  # A huge index must not wrap round into range.
-    if indices.size and not 0 <= int(indices.min()) <= int(indices.max()) < count:
+    # Read without its sign, a negative index is too large, so one pass finds both faults.
+    highest = min(count, 2 ** (8 * indices.itemsize - (indices.dtype.kind == "i")))
+    if indices.size and int(indices.view(indices.dtype.str.replace("i", "u")).max()) >= highest:
         edge = np.argmax((indices < 0) | (indices >= count))
         raise InputError(f"Edge {edge} has {name} {indices[edge]}, but there are {count} nodes, numbered from 0.")
     return indices.astype(np.int32, copy=False)
@@ -114,7 +124,7 @@ def check_finite(name: str, array: Any) -> None:
     values = array.tocoo().data if sparse else np.asarray(array)
     if not jnp.issubdtype(values.dtype, jnp.inexact):
         return
-    step = max(2**24 * len(values := np.atleast_1d(values)) // max(values.size, 1), 1)  # The array may exceed memory.
+    step = max(2**18 * len(values := np.atleast_1d(values)) // max(values.size, 1), 1)  # It may exceed memory.
     for start in range(0, len(values), step):
         if not (finite := np.isfinite(values[start : start + step])).all():
             where = tuple(np.argwhere(~finite)[0])

@@ -26,9 +26,11 @@ def from_scipy(matrix: Any, *, nodes: Any = None) -> GraphsTuple:
     """`matrix[i, j]` is the weight of the edge i -> j, as in `scipy.sparse.csgraph`. Weights of all 1 become None."""
     if len(shape := np.shape(matrix)) != 2 or shape[0] != shape[1]:
         raise InputError(f"The matrix has shape {shape}, but must be square; for two sets of nodes, use bipartite.")
-    entries = scipy.sparse.coo_array(matrix, copy=True)
-    entries.sum_duplicates()
-    entries.eliminate_zeros()
+    rows = scipy.sparse.csr_array(matrix, copy=True)
+    rows.sum_duplicates()
+    if not rows.data.all():
+        rows.eliminate_zeros()
+    entries = rows.tocoo(copy=False)
     weights = None if np.all(entries.data == 1) else entries.data
     return from_edges(entries.row, entries.col, num_nodes=shape[0], nodes=nodes, weights=weights)
 

@@ -109,10 +109,10 @@ def gated_sum(
     )
 
 
-def sort(keys: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
-    """The stable order of keys in [0, count], and where each key starts in it."""
-    ordered, order = jax.lax.sort_key_val(keys, jnp.arange(keys.size, dtype=jnp.int32), is_stable=True)
-    return order, jnp.searchsorted(ordered, jnp.arange(count + 1, dtype=jnp.int32)).astype(jnp.int32)
+def sort(keys: jax.Array, *carried: jax.Array, count: int) -> list[jax.Array]:
+    """See `sorting.sort_by`."""
+    ordered = jax.lax.sort((keys, *carried), num_keys=1, is_stable=True)
+    return [jnp.searchsorted(ordered[0], jnp.arange(count + 1, dtype=jnp.int32)).astype(jnp.int32), *ordered]
 
 
 def mix(bits: Any, words: Any) -> Any:

@@ -38,7 +38,7 @@ def define(name: str, shapes: Rule, portable: Rule, on_cpu: Rule, on_gpu: Rule |
         form = {"cpu": on_cpu, "gpu": on_gpu}.get(platform)
         # An exported program runs elsewhere, where the kernels are not to be had.
         exported = context.module_context.lowering_parameters.for_export
-        if form is None or implementation != "auto" or exported or not _kernels_load(platform):
+        if form is None or implementation != "auto" or exported or not kernels_load(platform):
             form = portable
         return mlir.lower_fun(form, multiple_results=True)(context, *args, **params)
 
@@ -51,7 +51,7 @@ def define(name: str, shapes: Rule, portable: Rule, on_cpu: Rule, on_gpu: Rule |
     return primitive
 
 
-def _kernels_load(platform: str) -> bool:
+def kernels_load(platform: str) -> bool:
     if os.environ.get("GCN_JAX_PORTABLE") == "1":
         return False
     return importlib.import_module(f"gcn_jax.kernels.{platform}.bridge").available()

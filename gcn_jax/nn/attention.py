@@ -11,13 +11,26 @@ from jraph import GraphsTuple
 from gcn_jax.arrays import Array, is_zero
 from gcn_jax.functional.attention import AttentionDropout, gat_conv, gatv2_conv
 from gcn_jax.functional.linear import add_bias, entry_features, project_receivers, takes_vectors
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias, receiver_feature_count
+from gcn_jax.nn.inputs import (
+    feature_count,
+    glorot_each,
+    operator_of,
+    optional_bias,
+    parameter,
+    receiver_feature_count,
+    zeros,
+)
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.operator import Operator
 
 _NEIGHBORHOOD: dict[str, Any] = {"normalization": None, "self_loops": "fill", "weights": False}
 _looped = functools.partial(normalized_adjacency, **_NEIGHBORHOOD)
+
+
+def _glorot_heads(key: jax.Array, shape: tuple[int, int, int]) -> jax.Array:
+    """(inputs, heads, features), each head initialised as a matrix of its own."""
+    return glorot_each(key, (shape[1], shape[0], shape[2])).swapaxes(0, 1)
 
 
 class GATConv(linen.Module):
@@ -87,9 +100,7 @@ class GATConv(linen.Module):
                 attention.append(weights)
             out = jax.lax.collapse(out, 1) if self.concat else out.mean(axis=1)
             if self.residual:
-                out += project_receivers(
-                    operator, x, self.param("residual_kernel", glorot_each, (counts[1], out.shape[1]))
-                )
+                out += project_receivers(operator, x, parameter(self, "residual_kernel", counts[1], out.shape[1]))
             return add_bias(out, optional_bias(self, out.shape[1]))
 
         out = apply(operator, x)
@@ -98,7 +109,7 @@ class GATConv(linen.Module):
     def attend(self, operator: Operator, x: Any, weight: jax.Array, edge_width: int | None, **options: Any) -> Any:
         vectors = self.vector_param("sender_vector"), self.vector_param("receiver_vector")
         if self.score_bias:
-            options["score_bias"] = self.param("score_bias", linen.initializers.zeros, (2, self.heads)).sum(axis=0)
+            options["score_bias"] = zeros(self, "score_bias", 2, self.heads).sum(axis=0)
         if edge_width:
             options["edge_vector"] = jnp.sum(
                 self.heads_param("edge_kernel", edge_width) * self.vector_param("edge_vector"), axis=-1
@@ -106,11 +117,12 @@ class GATConv(linen.Module):
         return gat_conv(operator, x, weight, *vectors, **options)
 
     def heads_param(self, name: str, inputs: int) -> jax.Array:
-        """(inputs, heads, features), each head initialised as a matrix of its own."""
-        return self.param(name, lambda key: glorot_each(key, (self.heads, inputs, self.features)).swapaxes(0, 1))
+        return parameter(self, name, inputs, self.heads, self.features, init=_glorot_heads)
 
     def vector_param(self, name: str) -> jax.Array:
-        return self.param(name, lambda key: glorot_each(key, (self.heads, self.features, 1))[..., 0])
+        return parameter(
+            self, name, self.heads, self.features, init=lambda key, shape: glorot_each(key, (*shape, 1))[..., 0]
+        )
 
 
 class GATv2Conv(GATConv):

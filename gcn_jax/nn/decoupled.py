@@ -12,7 +12,7 @@ from gcn_jax.functional.dropout import project_each
 from gcn_jax.functional.linear import add_bias, project, sender_features
 from gcn_jax.functional.propagation import consistency_loss, mean_of_powers, personalized_pagerank
 from gcn_jax.nn.dropout import Dropout
-from gcn_jax.nn.inputs import glorot_each, operator_of
+from gcn_jax.nn.inputs import operator_of, parameter, zeros
 from gcn_jax.nn.linear import Linear
 from gcn_jax.nn.stack import Layer, Norm, Stack, normalized
 from gcn_jax.operators.adjacency import normalized_adjacency
@@ -35,7 +35,7 @@ class SGC(Stack):
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         x = Linear(layer.features, False, name=layer.name)(x)
-        bias = self.param("bias", linen.initializers.zeros, (layer.features,)) if self.bias else None
+        bias = zeros(self, "bias", layer.features) if self.bias else None
         return add_bias(x if operator is None else self.propagate(operator, x), bias)
 
 
@@ -78,7 +78,7 @@ class GRAND(linen.Module):
     ) -> jax.Array:
         operator = operator_of(graph, x, normalized_adjacency)
         x = sender_features(operator, x)
-        weight = self.param("kernel_0", glorot_each, (x.shape[-1], self.hidden))
+        weight = parameter(self, "kernel_0", x.shape[-1], self.hidden)
 
         def propagated(x: jax.Array) -> jax.Array:
             if train:
@@ -96,7 +96,7 @@ class GRAND(linen.Module):
             x = propagated(project_each(self.make_rng("dropout"), x, copies, self.input_dropout))
         else:
             x = propagated(project(x, kept * weight))
-        x = add_bias(x, self.param("bias_0", linen.initializers.zeros, (self.hidden,)))
+        x = add_bias(x, zeros(self, "bias_0", self.hidden))
         self.sow("intermediates", "embedding", jax.nn.relu(x))
         if self.norm:
             x = normalized(self.norm, jax.nn.relu(x), name="norm_0", train=train, node_mask=node_mask)

@@ -8,7 +8,7 @@ from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.functional.first_order import Form, first_order_conv
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
+from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.operator import Operator
@@ -27,7 +27,7 @@ class FirstOrderConv(linen.Module):
     def __call__(self, graph: GraphsTuple | Operator, x: Any = None) -> jax.Array:
         operator = operator_of(graph, x, _without_added_loops)
         shape = (2,) * (self.form == "two_parameters") + (feature_count(x, operator.shape[1]), self.features)
-        kernel = self.param("kernel", glorot_each, shape)
+        kernel = parameter(self, "kernel", *shape)
         return first_order_conv(operator, x, kernel, optional_bias(self, self.features), form=self.form)
 
 

@@ -10,7 +10,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.errors import InputError
 from gcn_jax.functional.gcn import gcn_conv
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
+from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter
 from gcn_jax.nn.linear import Linear
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import Normalization, normalized_adjacency
@@ -30,7 +30,7 @@ class GCNConv(linen.Module):
         operator = operator_of(graph, x, normalized_adjacency)
         count = feature_count(x, operator.shape[1])
         out = self.features if self.use_weight and self.features is not None else count
-        weight = self.param("kernel", glorot_each, (count, out)) if self.use_weight else None
+        weight = parameter(self, "kernel", count, out) if self.use_weight else None
         return gcn_conv(operator, x, weight, optional_bias(self, out))
 
 

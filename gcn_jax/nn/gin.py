@@ -9,7 +9,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.functional.gin import gin_conv
 from gcn_jax.functional.linear import entry_features
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
+from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter, zeros
 from gcn_jax.nn.linear import Linear
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import adjacency
@@ -45,10 +45,10 @@ class GINConv(linen.Module):
         hidden = gin_conv(
             operator,
             x,
-            self.param("kernel", glorot_each, (count, inner)),
+            parameter(self, "kernel", count, inner),
             optional_bias(self, inner),
-            epsilon=self.param("epsilon", linen.initializers.zeros, ()) if self.learn_epsilon else 0.0,
-            edge_weight=None if edges is None else self.param("edge_kernel", glorot_each, (edges.shape[1], count)),
+            epsilon=zeros(self, "epsilon") if self.learn_epsilon else 0.0,
+            edge_weight=None if edges is None else parameter(self, "edge_kernel", edges.shape[1], count),
         )
         return Linear(self.features, self.use_bias, name="output")(jax.nn.relu(hidden))
 

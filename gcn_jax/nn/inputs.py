@@ -41,5 +41,16 @@ def receiver_feature_count(x: Any, operator: Operator) -> int:
     return feature_count(x[1], operator.shape[0]) if isinstance(x, tuple) else feature_count(x, operator.shape[1])
 
 
-def optional_bias(layer: Any, size: int) -> Any:
-    return layer.param("bias", linen.initializers.zeros, (size,)) if layer.use_bias else None
+def parameter(layer: linen.Module, name: str, *shape: int, init: Callable[..., Any] = glorot_each) -> jax.Array:
+    """`layer.param`, which in every call would trace the initialiser just to learn the shape."""
+    if layer.has_variable("params", name) and getattr(held := layer.get_variable("params", name), "shape", 0) == shape:
+        return held
+    return layer.param(name, init, shape)
+
+
+def zeros(layer: linen.Module, name: str, *shape: int) -> jax.Array:
+    return parameter(layer, name, *shape, init=linen.initializers.zeros)
+
+
+def optional_bias(layer: Any, size: int) -> jax.Array | None:
+    return zeros(layer, "bias", size) if layer.use_bias else None

@@ -6,7 +6,7 @@ import jax
 from flax import linen
 
 from gcn_jax.functional.linear import add_bias, project
-from gcn_jax.nn.inputs import glorot_each, optional_bias
+from gcn_jax.nn.inputs import optional_bias, parameter
 
 
 class Linear(linen.Module):
@@ -20,5 +20,5 @@ class Linear(linen.Module):
     def __call__(self, x: Any) -> jax.Array:
         x = x[:, None] if len(x.shape) == 1 else x
         inputs = (self.terms, x.shape[-1] // self.terms) if self.terms else (x.shape[-1],)
-        weight = self.param("kernel", glorot_each, (*inputs, self.features))
+        weight = parameter(self, "kernel", *inputs, self.features)
         return add_bias(project(x, weight.reshape(-1, self.features)), optional_bias(self, self.features))

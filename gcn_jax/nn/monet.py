@@ -10,7 +10,7 @@ from jraph import GraphsTuple
 from gcn_jax.errors import InputError
 from gcn_jax.functional.linear import entry_features
 from gcn_jax.functional.patch import degree_coordinates, monet_conv
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
+from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter, zeros
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import adjacency
 from gcn_jax.operators.operator import Operator
@@ -25,11 +25,15 @@ class Gaussians(linen.Module):
     @linen.compact
     def __call__(self, u: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         if self.dimensions:
-            matrix = self.param("projection", glorot_each, (u.shape[1], self.dimensions))
-            shift = self.param("shift", linen.initializers.zeros, (self.dimensions,))
+            matrix = parameter(self, "projection", u.shape[1], self.dimensions)
+            shift = zeros(self, "shift", self.dimensions)
             u = jnp.tanh(sum(column * row[:, None] for column, row in zip(u.T, matrix, strict=True)) + shift[:, None]).T
         shape = self.kernels, u.shape[1]
-        return u, self.param("means", glorot_each, shape), self.param("inverse_widths", linen.initializers.ones, shape)
+        return (
+            u,
+            parameter(self, "means", *shape),
+            parameter(self, "inverse_widths", *shape, init=linen.initializers.ones),
+        )
 
 
 class MoNetConv(linen.Module):
@@ -59,7 +63,7 @@ class MoNetConv(linen.Module):
             self.kernels, self.dimensions if by_degree else None, name="own_gaussians"
         )
         u, means, inverse_widths = gaussians(entry_features(operator, coordinates))
-        kernel = self.param("kernel", glorot_each, (len(means), feature_count(x, operator.shape[1]), self.features))
+        kernel = parameter(self, "kernel", len(means), feature_count(x, operator.shape[1]), self.features)
         bias = optional_bias(self, self.features)
         return monet_conv(operator.with_features(u), x, kernel, means, inverse_widths, bias, normalize=self.normalize)
 

@@ -7,7 +7,7 @@ from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.functional.ordered import ordered_conv, ordered_neighbors
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
+from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.operator import Operator
 
@@ -22,9 +22,7 @@ class OrderedConv(linen.Module):
     @linen.compact
     def __call__(self, graph: GraphsTuple | Operator, x: Any = None) -> jax.Array:
         operator = operator_of(graph, x, lambda graph: ordered_neighbors(graph, self.neighbors))
-        kernel = self.param(
-            "kernel", glorot_each, (self.neighbors + 1, feature_count(x, operator.shape[1]), self.features)
-        )
+        kernel = parameter(self, "kernel", self.neighbors + 1, feature_count(x, operator.shape[1]), self.features)
         return ordered_conv(operator, x, kernel, optional_bias(self, self.features))
 
 

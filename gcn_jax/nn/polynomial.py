@@ -9,7 +9,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.errors import InputError
 from gcn_jax.functional.polynomial import cheb_conv, joined_terms, poly_conv
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
+from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias, parameter
 from gcn_jax.nn.linear import Linear
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import laplacian
@@ -55,7 +55,7 @@ class ChebConv(linen.Module):
 def _weights(layer: PolyConv | ChebConv, features: int) -> tuple[jax.Array, jax.Array | None]:
     if layer.order < 0:
         raise InputError(f"order is {layer.order}; it must be at least 0.")
-    kernel = layer.param("kernel", layer.kernel_init, (layer.order + 1, features, layer.features))
+    kernel = parameter(layer, "kernel", layer.order + 1, features, layer.features, init=layer.kernel_init)
     return kernel, optional_bias(layer, layer.features)
 
 

@@ -1,5 +1,6 @@
 """GraphSAGE's layer and model."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,7 +8,7 @@ from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.functional.sage import LSTM, Aggregator, Pool, sage_conv
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias, receiver_feature_count
+from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter, receiver_feature_count, zeros
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import non_negative, normalized_adjacency
 from gcn_jax.operators.operator import Operator
@@ -43,16 +44,12 @@ class SAGEConv(linen.Module):
         count = feature_count(x, operator.shape[1])
         width = self.inner_features or count if self.aggregator in ("pool", "lstm") else count
 
-        def matrix(name: str, *shape: int) -> jax.Array:
-            return self.param(name, glorot_each, shape)
-
+        matrix = functools.partial(parameter, self)
         inner: Pool | LSTM | None = None
         if self.aggregator == "pool":
-            inner = Pool(
-                matrix("pool_kernel", count, width), self.param("pool_bias", linen.initializers.zeros, (width,))
-            )
+            inner = Pool(matrix("pool_kernel", count, width), zeros(self, "pool_bias", width))
         elif self.aggregator == "lstm":
-            bias = self.param("lstm_bias", linen.initializers.zeros, (4 * width,))
+            bias = zeros(self, "lstm_bias", 4 * width)
             inner = LSTM(matrix("lstm_kernel", count, 4 * width), matrix("recurrent_kernel", width, 4 * width), bias)
         return sage_conv(
             operator,

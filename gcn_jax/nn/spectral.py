@@ -10,7 +10,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.errors import InputError
 from gcn_jax.functional.spectral import spectral_conv
-from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias
+from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias, parameter
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import laplacian
 from gcn_jax.spectral.fourier import FourierBasis, fourier_basis
@@ -44,7 +44,7 @@ class SpectralConv(linen.Module):
         if not isinstance(basis, FourierBasis):
             basis = fourier_basis(basis, min(self.frequencies, basis.shape[0]))
         shape = (self.knots or len(basis.eigenvalues), feature_count(x, basis.shape[0]), self.features)
-        kernel = self.param("kernel", self.kernel_init, shape)
+        kernel = parameter(self, "kernel", *shape, init=self.kernel_init)
         return spectral_conv(basis, x, kernel, optional_bias(self, self.features), spline=bool(self.knots))
 
 

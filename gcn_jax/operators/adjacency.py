@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, inverse_power, is_concrete, namespace, to_device
+from gcn_jax.arrays import Array, aligned_empty, chunks, inverse_power, is_concrete, namespace, to_device
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.checks import checked_indices
 from gcn_jax.kernels.rows import Implementation
@@ -92,32 +92,41 @@ def laplacian(
     if edges.bipartite:
         raise InputError("A Laplacian needs a graph over one set of nodes, not a bipartite operator.")
     count = edges.shape[0]
-    operator = edges.with_diagonal(0.0, np.ones(count, bool)).sort(_implementation(graph, implementation))
+    operator = edges.with_diagonal(0.0).sort(_implementation(graph, implementation))
     degrees = in_degrees(operator)
     xp = namespace(operator)
     diagonal = degrees if normalization is None else (degrees != 0) | unit_diagonal
     # A self-loop that the rule added has a negative id too, but weight 1.
     is_diagonal = (operator.edge_ids < 0) & (operator.values == 0) & (operator.receivers < count)
-    values = xp.where(
-        is_diagonal, xp.asarray(diagonal)[operator.receivers], -_normalize(operator, normalization).values
-    )
-    return to_device(operator.with_values(values.astype(operator.values.dtype)))
+    values = -_normalize(operator, normalization).values
+    diagonal = xp.asarray(diagonal, values.dtype)
+    if xp is np:
+        places = np.flatnonzero(is_diagonal)
+        values[places] = diagonal[operator.receivers[places]]
+    else:
+        values = jnp.where(is_diagonal, diagonal[operator.receivers], values)
+    return to_device(operator.with_values(values))
 
 
 def in_degrees(operator: Operator) -> Array:
     """The sum of each row; `in_degrees(operator.T)` gives the out-degrees."""
-    if is_concrete(operator):
-        return np.bincount(np.asarray(operator.receivers), np.asarray(operator.values), operator.shape[0])[
-            : operator.shape[0]
-        ]
-    return operator @ jnp.ones(operator.shape[1], operator.values.dtype)
+    if not is_concrete(operator):
+        return operator @ jnp.ones(operator.shape[1], operator.values.dtype)
+    values, count = np.asarray(operator.values), operator.shape[0]
+    other = np.flatnonzero(values != 1)  # Most graphs have no weights, and the rows' lengths are known.
+    lengths = np.diff(operator.pattern.by_receiver.offsets)
+    if len(other) > len(values) // 2:
+        return np.bincount(operator.receivers, values, count)[:count]
+    rows = np.asarray(operator.receivers)[other]
+    return (lengths - np.bincount(rows, minlength=count)[:count]) + np.bincount(rows, values[other], count)[:count]
 
 
 def non_negative(operator: Operator) -> Operator:
     """Refuses a negative weight, which degrees cannot normalise; a traced one becomes NaN."""
     if not is_concrete(operator):
         return operator.with_values(jnp.where(operator.values < 0, jnp.nan, operator.values))
-    if (values := np.asarray(operator.values)).min(initial=0) < 0:
+    if operator.has_negative:
+        values = np.asarray(operator.values)
         raise InputError(
             f"Edge {np.asarray(operator.edge_ids)[values.argmin()]} has the negative weight {values.min()}, so degrees "
             "cannot normalise it. Make the weights non-negative, or pass normalization=None."
@@ -134,12 +143,14 @@ def _normalize(operator: Operator, normalization: Normalization) -> Operator:
     if normalization is None or not operator.pattern.size:
         return operator
     operator = non_negative(operator)
+    xp, dtype = namespace(operator), operator.values.dtype
     into, out_of = (
-        inverse_power(in_degrees(side), power) if power else namespace(operator).ones(side.shape[0], np.float32)
+        inverse_power(in_degrees(side), power).astype(dtype) if power else xp.ones(side.shape[0], dtype)
         for side, power in zip((operator, operator.T), POWERS[normalization], strict=True)
     )
-    if is_concrete(operator):
-        factors = into[operator.receivers] * out_of[operator.senders]
-    else:  # The same products, by a kernel that is quicker than gathers, and whose derivative is too.
-        factors = edge_dot(operator, *(side[:, None].astype(operator.values.dtype) for side in (into, out_of)))
-    return operator.with_values((operator.values * factors).astype(operator.values.dtype))
+    if xp is jnp:  # By a kernel that is quicker than gathers, and whose derivative is too.
+        return operator.with_values(operator.values * edge_dot(operator, into[:, None], out_of[:, None]))
+    values = aligned_empty(operator.values.shape, dtype)
+    for part in chunks(len(values), 2**15):  # The steps of a short stretch stay in the cache.
+        values[part] = into.take(operator.receivers[part]) * out_of.take(operator.senders[part]) * operator.values[part]
+    return operator.with_values(values)

@@ -1,14 +1,11 @@
 """Slices of an operator that compute only the rows that are needed."""
 
-from dataclasses import replace
-from operator import itemgetter
-
 import jax
 import numpy as np
 
 from gcn_jax.arrays import to_device
 from gcn_jax.errors import InputError
-from gcn_jax.operators.edge_list import EdgeList
+from gcn_jax.kernels.sorting import make_pattern
 from gcn_jax.operators.operator import Operator
 
 
@@ -17,27 +14,33 @@ def receptive_blocks(operator: Operator, targets: np.ndarray, hops: int) -> list
 
     A block's receivers are the first of its senders, and `blocks[0].node_ids` are the rows of x to feed in.
     """
-    host = jax.tree.map(np.asarray, operator)
     nodes, count = np.asarray(targets, np.int32), operator.shape[1]
     if operator.bipartite or operator.node_ids is not None:
         raise InputError("Blocks are cut from the operator of a whole graph.")
-    if len(np.unique(nodes)) != len(nodes) or np.any((nodes < 0) | (nodes >= count)):
+    inside, places = np.zeros(count + 1, bool), np.empty(count + 1, np.int32)
+    inside[nodes[(nodes >= 0) & (nodes < count)]] = True
+    if np.count_nonzero(inside) != len(nodes):
         raise InputError(f"The targets must be distinct nodes from 0 to {count - 1}.")
-    position = np.full(count + 1, -1, np.int32)
-    position[nodes] = np.arange(len(nodes))
+    rows, carried = jax.tree.map(
+        np.asarray, (operator.pattern.by_receiver, (operator.values, operator.edge_ids, operator.edge_features))
+    )
     blocks: list[Operator] = []
     while len(blocks) < hops:
         if blocks and blocks[-1].shape[0] == blocks[-1].shape[1]:  # The field has stopped growing.
             blocks.append(blocks[-1])
             continue
-        kept = np.flatnonzero(position[host.receivers] >= 0)
-        senders, receivers = host.senders[kept], position[host.receivers[kept]]
-        reached = np.flatnonzero((np.bincount(senders, minlength=count) > 0) & (position[:-1] < 0))
-        shape = len(nodes), len(nodes) + len(reached)
-        position[reached] = np.arange(*shape)
-        nodes = np.concatenate([nodes, reached.astype(np.int32)])
-        edges = EdgeList(position[senders], receivers, host.values[kept], kept, None, shape)
-        block = edges.sort(operator.pattern.implementation)  # Its edge_ids are places in the whole operator.
-        edge_ids, features = jax.tree.map(itemgetter(block.edge_ids), (host.edge_ids, host.edge_features))
-        blocks.append(to_device(replace(block, edge_ids=edge_ids, edge_features=features, node_ids=nodes)))
+        lengths = rows.offsets[nodes + 1] - rows.offsets[nodes]
+        receivers = np.repeat(np.arange(len(nodes), dtype=np.int32), lengths)
+        kept = np.repeat(rows.offsets[nodes] - (lengths.cumsum() - lengths), lengths) + np.arange(len(receivers))
+        senders, reached = rows.columns.take(kept), np.zeros_like(inside)
+        reached[senders], reached[nodes] = True, False
+        receiving, nodes = len(nodes), np.concatenate([nodes, np.flatnonzero(reached[:count])], dtype=np.int32)
+        places[nodes], places[count] = np.arange(len(nodes)), len(nodes)
+        # The entries are already in the order of their receivers.
+        pattern, _ = make_pattern(
+            places.take(senders), receivers, (receiving, len(nodes)), implementation=operator.pattern.implementation
+        )
+        stored = kept if rows.stored_at is None else rows.stored_at.take(kept)
+        values, edge_ids, features = (None if array is None else array.take(stored, axis=0) for array in carried)
+        blocks.append(to_device(Operator(pattern, values, edge_ids, nodes, edge_features=features)))
     return blocks[::-1]

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, is_concrete, namespace, sum_dtype
+from gcn_jax.arrays import Array, float_dtype, is_concrete, namespace, sum_dtype
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.build import checked_weights
 from gcn_jax.graph.checks import check_finite, checked_ends, count_nodes
@@ -18,11 +18,13 @@ SelfLoops = Literal["fill", "add", "keep", "remove"]
 
 
 class EdgeList(NamedTuple):
+    """`weights` of None are all 1, and a `mask` of None is all true, which spares a large graph some passes."""
+
     senders: Array
     receivers: Array
-    weights: Array
+    weights: Array | None
     ids: Array
-    mask: Array
+    mask: Array | None
     shape: tuple[int, int]
     valid: Array = True
     n_node: Array | None = None
@@ -32,44 +34,67 @@ class EdgeList(NamedTuple):
         check_choice("self_loops", rule, get_args(SelfLoops))
         if rule == "keep" or self.bipartite:
             return self
+        if rule == "add":
+            return self.with_diagonal(1.0)
         xp, count = namespace(self.senders, self.receivers, self.mask), self.shape[0]
-        senders, mask = xp.asarray(self.senders), xp.asarray(self.mask)
-        is_loop = (senders == xp.asarray(self.receivers)) & (senders >= 0) & (senders < count)
+        senders, mask = xp.asarray(self.senders), True if self.mask is None else self.mask
+        is_loop = senders == xp.asarray(self.receivers)
+        if xp is np and not is_loop.any():
+            return self if rule == "remove" else self.with_diagonal(1.0)
+        is_loop &= mask & (senders >= 0) & (senders < count)
         if rule == "remove":
             return self._replace(mask=mask & ~is_loop)
-        if rule == "add":
-            return self.with_diagonal(1.0, np.ones(count, bool))
         if xp is np:
-            return self.with_diagonal(1.0, np.bincount(senders[is_loop & mask], minlength=count) == 0)
-        looped = jnp.where(is_loop & mask, senders, count)
-        return self.with_diagonal(1.0, jnp.ones(count, bool).at[looped].set(False, mode="drop"))
+            return self.with_diagonal(1.0, np.bincount(senders[is_loop], minlength=count) == 0)
+        return self.with_diagonal(
+            1.0, jnp.ones(count, bool).at[jnp.where(is_loop, senders, count)].set(False, mode="drop")
+        )
 
-    def with_diagonal(self, weight: float, mask: Array) -> "EdgeList":
+    def with_diagonal(self, weight: float, mask: Array | None = None) -> "EdgeList":
         """Appends a loop at each receiver under `mask`."""
-        xp = namespace(self.senders, self.receivers)
+        xp = namespace(self.senders, self.receivers, mask)
         nodes = xp.arange(self.shape[0], dtype=np.int32)
-        added = (nodes, nodes, xp.full(len(nodes), weight, self.weights.dtype), -1 - nodes, mask)
-        joined = (namespace(old, new).concatenate([old, new]) for old, new in zip(self, added, strict=False))
-        return self._replace(**dict(zip(self._fields, joined, strict=False)))
+        if xp is np and mask is not None:
+            nodes, mask = nodes[mask], None
+
+        def joined(old: Array | None, new: Array | None, default: Array) -> Array | None:
+            parts = [
+                xp.broadcast_to(default, size.shape) if part is None else part
+                for part, size in ((old, self.senders), (new, nodes))
+            ]
+            return None if old is None and new is None else namespace(parts).concatenate(parts)
+
+        one = np.ones((), float_dtype(np.ones((), bool) if self.weights is None else self.weights))
+        added = nodes, nodes, None if weight == 1 else xp.full(len(nodes), weight, one.dtype), -1 - nodes, mask
+        return EdgeList(*map(joined, self, added, (0, 0, one, 0, True)), *self[len(added) :])
 
     def sort(self, implementation: Implementation) -> Operator:
         """The operator, whose arrays are still on the host if they were concrete."""
-        pattern, order = make_pattern(
-            self.senders, self.receivers, self.shape, mask=self.mask, valid=self.valid, implementation=implementation
+        pattern, carried = make_pattern(
+            self.senders,
+            self.receivers,
+            self.shape,
+            ids=self.ids if self.weights is None else None,
+            mask=self.mask,
+            valid=self.valid,
+            implementation=implementation,
         )
-        values, ids = (namespace(array, order).asarray(array)[order] for array in (self.weights, self.ids))
-        if not is_concrete(order):
+        if self.weights is None:
+            values, ids = namespace(carried).ones(len(carried), float_dtype(carried)), carried
+        else:
+            values, ids = (namespace(array, carried).asarray(array)[carried] for array in (self.weights, self.ids))
+        if not is_concrete(carried):
             values = jnp.where(pattern.receivers < self.shape[0], values, 0)
         return Operator(pattern, values, ids, n_node=self.n_node, bipartite=self.bipartite)
 
 
 def plain_edges(senders: Array, receivers: Array, weights: Any, shape: tuple[int, int], **rest: Any) -> EdgeList:
-    """Checked ends, with weights of 1 unless given."""
-    count, xp = len(senders), namespace(senders, receivers)
-    weights = xp.ones(count, bool) if weights is None else checked_weights(weights, count)
-    weights = weights.astype(sum_dtype(weights))
-    check_finite("edge weights", weights)
-    return EdgeList(senders, receivers, weights, xp.arange(count, dtype=np.int32), xp.ones(count, bool), shape, **rest)
+    """From checked ends."""
+    if weights is not None:
+        weights = checked_weights(weights, len(senders))
+        check_finite("edge weights", weights := weights.astype(sum_dtype(weights)))
+    ids = namespace(senders, receivers).arange(len(senders), dtype=np.int32)
+    return EdgeList(senders, receivers, weights, ids, None, shape, **rest)
 
 
 def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_nodes: int | None) -> EdgeList:

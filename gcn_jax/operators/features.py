@@ -23,13 +23,23 @@ def sparse_features(
 
     `node_ids` picks rows, which keep the dropout masks that they have in the whole matrix.
     """
-    matrix = scipy.sparse.csr_array(matrix)
+    matrix = as_csr(matrix)
     entries = (matrix if node_ids is None else matrix[node_ids]).tocoo()
     edges = plain_edges(entries.col, entries.row, entries.data, entries.shape, bipartite=True)
     rows = entries.row if node_ids is None else node_ids[entries.row]
     # An entry is known by its position in the dense matrix, so that dropout treats both forms alike.
     positions = (rows.astype(np.int64) * matrix.shape[1] + entries.col).astype(np.int32)
     return to_device(edges._replace(ids=positions).sort(implementation))
+
+
+def as_csr(matrix: Any) -> scipy.sparse.csr_array:
+    """SciPy's own way from a dense matrix takes several times as long."""
+    if np.ndim(matrix) != 2 or scipy.sparse.issparse(matrix):
+        return scipy.sparse.csr_array(matrix)
+    matrix = np.asarray(matrix)
+    (rows, width), places = matrix.shape, np.flatnonzero(matrix != 0)
+    starts, columns = np.searchsorted(places, np.arange(rows + 1) * width), places % max(width, 1)
+    return scipy.sparse.csr_array((matrix.take(places), columns, starts), matrix.shape)
 
 
 def as_features(x: Any, num_nodes: int, implementation: Implementation = "auto") -> Features:

@@ -7,11 +7,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from gcn_jax.arrays import Array, float_dtype, is_concrete, sum_dtype
+from gcn_jax.arrays import Array, float_dtype, is_concrete, is_concrete_array, sum_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.kernels import ops
 from gcn_jax.kernels.rows import Pattern, Rows
+
+SPARSE_INPUT = " Sparse or absent features come as an Operator: multiply them by a weight first, or call x.to_dense()."
 
 
 @jax.tree_util.register_dataclass
@@ -74,21 +77,22 @@ class Operator:
         return replace(self, edge_features=features)
 
     def __matmul__(self, x: Any) -> jax.Array:
-        if (
-            isinstance(x, jax.Array)
-            and not isinstance(x, jax.core.Tracer)
-            and self._eager
-            and x.shape[:1] == self._eager[0]
-        ):
-            return _apply_forward(*self._eager[1], x)
-        return _apply(self.pattern, self.values, x if isinstance(x, jax.Array) else as_array(x))
+        if is_concrete_array(x) and self._eager:
+            return _apply_forward(*self._eager, x)
+        return _apply(self.pattern, self.values, as_array(x))
 
     @functools.cached_property
-    def _eager(self) -> tuple[tuple[int], tuple[Array, ...]] | None:
+    def _eager(self) -> tuple[Any, ...] | None:
         """On a small graph, handing over the whole pytree costs a fifth of the product. This is the least it needs."""
-        if self.implementation != "auto" or not self.pattern.stored_by_receiver or not is_concrete(self):
+        if self.implementation != "auto" or not is_concrete(self):
             return None
-        return (self.shape[1],), (*jax.tree.leaves(self.pattern.by_receiver), self.values)
+        rows = self.pattern.by_receiver
+        return self.shape[1], rows.offsets, rows.rows, rows.columns, rows.stored_at, self.values
+
+    @functools.cached_property
+    def has_negative(self) -> bool:
+        """Of a concrete operator."""
+        return bool(np.asarray(self.values).min(initial=0) < 0)
 
     def to_dense(self) -> jax.Array:
         """The matrix, with the weight of an edge at [receiver, sender]."""
@@ -101,10 +105,13 @@ class Operator:
 
 
 def as_array(x: Any) -> jax.Array:
+    if is_concrete_array(x):
+        return x
     try:
         return jnp.asarray(x)
     except (TypeError, ValueError):
-        raise InputError(f"Expected a dense array of numbers, not {type(x).__name__}.") from None
+        mend = SPARSE_INPUT if isinstance(x, Operator) else ""
+        raise InputError(f"Expected a dense array of numbers, not {type(x).__name__}.{mend}") from None
 
 
 def check_rows(name: str, x: Any, count: int, what: str) -> None:
@@ -123,9 +130,8 @@ def _apply(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     return total.reshape(pattern.shape[0], *x.shape[1:]).astype(float_dtype(x))
 
 
-@jax.jit
-def _apply_forward(
-    offsets: jax.Array, rows: jax.Array, columns: jax.Array, values: jax.Array, x: jax.Array
-) -> jax.Array:
-    unused = Rows(jnp.zeros(len(x) + 1, jnp.int32), rows, columns, columns)
-    return _apply(Pattern(Rows(offsets, rows, columns), unused), values, x)
+@jax.jit(static_argnums=0)
+def _apply_forward(senders: int, *arrays: Any) -> jax.Array:
+    rows, (values, x) = Rows(*arrays[:4]), arrays[4:]
+    unused = Rows(jnp.zeros(senders + 1, jnp.int32), rows.rows, rows.columns, rows.columns)
+    return _apply(Pattern(rows, unused), values, x)

@@ -12,6 +12,7 @@ from gcn_jax.arrays import sum_dtype
 from gcn_jax.datasets import Dataset
 from gcn_jax.errors import InputError
 from gcn_jax.graph.checks import count_features, count_nodes
+from gcn_jax.operators.features import as_csr
 from gcn_jax.runs.settings import Settings
 from gcn_jax.sampling.padding import FeatureRows
 
@@ -37,11 +38,7 @@ def as_matrix(features: Any, num_nodes: int, normalize_rows: bool, sparse: bool 
         features = scipy.sparse.csr_array(features, dtype=sum_dtype(features))
     else:
         features = np.asarray(features, sum_dtype(features)).reshape(len(features), -1)
-        if sparse:
-            places = np.flatnonzero(features != 0)
-            features = scipy.sparse.csr_array(
-                (features.ravel()[places], np.divmod(places, features.shape[1])), features.shape
-            )
+        features = as_csr(features) if sparse else features
     if not normalize_rows:
         return features
     sums = abs(features).sum(axis=1)

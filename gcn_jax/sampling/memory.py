@@ -4,14 +4,12 @@ import collections
 import math
 import tempfile
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import psutil
 
-ALIGNMENT = 64  # JAX takes an array that starts on such a boundary without copying it.
-CHUNK_ELEMENTS = 2**22
+from gcn_jax.arrays import ALIGNMENT
 
 
 class Buffers:
@@ -42,7 +40,3 @@ def scratch(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         return np.empty(shape, dtype)
     with tempfile.TemporaryFile() as file:
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
-
-
-def chunks(count: int) -> Iterator[slice]:
-    return (slice(start, min(start + CHUNK_ELEMENTS, count)) for start in range(0, count, CHUNK_ELEMENTS))

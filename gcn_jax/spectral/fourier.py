@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gcn_jax.arrays import Array, inverse_power, is_concrete, sum_dtype, to_device
+from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError
 from gcn_jax.operators.features import to_scipy
 from gcn_jax.operators.operator import Operator, as_array, check_rows
@@ -62,11 +63,13 @@ def inverse_fourier_transform(basis: FourierBasis, spectrum: Array) -> jax.Array
     return _contract(basis.eigenvectors, "The spectrum", spectrum, 1)
 
 
+@compiled_if_eager
 def convolve(basis: FourierBasis, f: Array, g: Array) -> jax.Array:
     """f ∗ g = U (Uᵀ f ⊙ Uᵀ g), the convolution theorem taken as the definition. A vector meets every column."""
     return inverse_fourier_transform(basis, (fourier_transform(basis, f).T * fourier_transform(basis, g).T).T)
 
 
+@compiled_if_eager
 def dirichlet_energy(laplacian: Operator, x: Array) -> jax.Array:
     """xᵀ L x of each signal, shape `x.shape[1:]`. For L = D - A it is Σ over edges of w (xᵢ - xⱼ)²."""
     check_square(laplacian)
@@ -74,12 +77,14 @@ def dirichlet_energy(laplacian: Operator, x: Array) -> jax.Array:
     return jnp.sum(x * (laplacian @ x.astype(sum_dtype(x))), axis=0)
 
 
+@compiled_if_eager
 def rayleigh_quotient(laplacian: Operator, x: Array) -> jax.Array:
     """xᵀ L x / xᵀ x, a signal's mean frequency; 0 for the zero signal."""
     x = as_array(x)
     return dirichlet_energy(laplacian, x) * inverse_power(jnp.sum(x.astype(sum_dtype(x)) ** 2, axis=0), 1)
 
 
+@compiled_if_eager
 def _contract(vectors: Array, name: str, x: Array, axis: int) -> jax.Array:
     x = as_array(x)
     check_rows(name, x, vectors.shape[axis], ("nodes", "frequencies")[axis])

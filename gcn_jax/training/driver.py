@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from gcn_jax.arrays import cores
 from gcn_jax.training import loop
 from gcn_jax.training.compiled import Compiled, compile_loop, stack
 from gcn_jax.training.devices import Spread, agreed, fetch
@@ -39,7 +39,7 @@ def run_jobs(
     """
     compiled = compile_loop(program, task, jobs[0].numbers, len(jobs), group, spread)
     driver = _Driver(compiled, on_progress, keeper)
-    workers = 1 if compiled.busies_device else _cores()
+    workers = 1 if compiled.busies_device else cores()
     groups = (jobs[start : start + compiled.group] for start in range(0, len(jobs), compiled.group))
     wide = jax.dtypes.canonicalize_dtype(float) == np.float64
 
@@ -102,7 +102,3 @@ class _Driver:
             finished(job, replace(one, state=final[0]), compiled.metrics, *final[1:])
             for job, one, final in zip(jobs, each, finals, strict=False)
         ]
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

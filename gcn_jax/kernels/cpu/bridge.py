@@ -58,12 +58,15 @@ def call(
 ) -> Sequence[jax.Array]:
     """Runs `kernel(code, chunk, chunks, *inputs, *outputs, **options)` for every chunk, as an XLA operation.
 
-    A threaded kernel may have several phases: `chunk` then counts on, and a phase starts when the last has ended.
+    A kernel may have several phases: `chunk` then counts on, and a phase starts when the last has ended.
     """
-    input_rows, output_rows = (tuple((a.dtype.name, a.shape[1:]) for a in arrays) for arrays in (inputs, outputs))
-    variant = Variant(kernel, tuple(options.items()), input_rows, output_rows, threaded, phases)
+    variant = Variant(kernel, tuple(options.items()), rows_of(inputs), rows_of(outputs), threaded, phases)
     _load(variant)
     return jax.ffi.ffi_call(variant.name, list(outputs), input_output_aliases=aliases)(*inputs)
+
+
+def rows_of(arrays: Sequence[Any]) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    return tuple((array.dtype.name, array.shape[1:]) for array in arrays)
 
 
 @functools.cache
@@ -81,24 +84,21 @@ def available() -> bool:
 
 
 @functools.cache
-def register_bytes() -> int:
-    """How much of a row to hold at once: half of the vector registers."""
-    return 1024 if llvm.get_host_cpu_features().get("avx512f") else 256
+def registers() -> tuple[int, int]:
+    """How many vector registers there are, and the bytes of each. Arm's 32 of 16 bytes serve in pairs."""
+    return (32, 64) if llvm.get_host_cpu_features().get("avx512f") else (16, 32)
 
 
 def nothing(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> None:
     """The kernel that leaves its results as they are."""
 
 
-def _load(variant: Variant) -> None:
-    with _lock:
-        if variant not in _engines:
-            _engines[variant] = _register(variant)
-
-
-def _register(variant: Variant) -> Any:
+def compiled(variant: Variant, with_handler: bool) -> Any:
+    """An engine with the functions `chunk(frame, chunk, chunks)` and perhaps XLA's `handler(frame)`."""
     module = ir.Module()
-    _emit_handler(module, variant, _emit_chunk(module, variant))
+    run_chunk = _emit_chunk(module, variant)
+    if with_handler:
+        _emit_handler(module, variant, run_chunk)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_default_triple().create_target_machine(
@@ -106,9 +106,16 @@ def _register(variant: Variant) -> Any:
     )
     engine = llvm.create_mcjit_compiler(compile_module(module, machine), machine)
     engine.finalize_object()
-    handler = ctypes.c_void_p(engine.get_function_address("handler"))
-    jax.ffi.register_ffi_target(variant.name, jax.ffi.pycapsule(handler), platform="cpu")
     return engine
+
+
+def _load(variant: Variant) -> None:
+    with _lock:
+        if variant not in _engines:
+            engine = compiled(variant, with_handler=True)
+            handler = ctypes.c_void_p(engine.get_function_address("handler"))
+            jax.ffi.register_ffi_target(variant.name, jax.ffi.pycapsule(handler), platform="cpu")
+            _engines[variant] = engine
 
 
 def _field(code: Code, structure: Any, *path: Any) -> Any:
@@ -159,7 +166,8 @@ def _emit_handler(module: ir.Module, variant: Variant, run_chunk: ir.Function) -
             _advise_huge_pages(code, output)
         _share_out(code, frame, run_chunk, variant.phases)
     else:
-        builder.call(run_chunk, [frame, INDEX(0), INDEX(1)])
+        for phase in range(variant.phases):
+            builder.call(run_chunk, [frame, INDEX(phase), INDEX(1)])
     builder.ret(POINTER(None))
 
 

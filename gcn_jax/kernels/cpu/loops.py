@@ -96,21 +96,6 @@ def _store_head_sums(out: Buffer, entry: Value, tile: Tile, terms: Value) -> Non
     out.store(entry, tile.head, total)
 
 
-def counting_sort(code: Code, chunk: Value, chunks: Value, keys: Buffer, order: Buffer, starts: Buffer) -> None:
-    """`starts` has two more slots than there are keys; slot k + 1 is key k's cursor, and so ends as its end."""
-    for key in code.range(0, starts.length):
-        starts.store(key, 0, starts.full(1, 0))
-    for position in code.range(0, keys.length):
-        slot = keys.index(position) + 2
-        starts.store(slot, 0, starts.load(slot) + 1)
-    for key in code.range(1, starts.length):
-        starts.store(key, 0, starts.load(key) + starts.load(key - 1))
-    for position in code.range(0, keys.length):
-        slot = keys.index(position) + 1
-        order.store(starts.index(slot), 0, position.as_int32())
-        starts.store(slot, 0, starts.load(slot) + 1)
-
-
 def dropout(
     code: Code,
     chunk: Value,

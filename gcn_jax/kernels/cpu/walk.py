@@ -45,7 +45,7 @@ class ThreadWalk(Walk):
     def _tiles(self, buffer: Buffer, live: int = 1, whole_heads: bool = False) -> Iterator[Tile]:
         """Tiles of the buffer's rows, small enough for `live` of them to stay in registers."""
         heads, width = (*buffer.row_shape, 1)[:2]
-        lanes = bridge.register_bytes() // buffer.dtype.itemsize // live
+        lanes = math.prod(bridge.registers()) // 2 // buffer.dtype.itemsize // live
         lanes = max(lanes, width) if whole_heads else lanes
         for head, count in self.code.pieces(heads, max(1, lanes // width)):
             for column, size in self.code.pieces(width, lanes):

@@ -210,7 +210,7 @@ class Buffer:
     def prefetch(self, row: Value, start: Value | int, lanes: int) -> None:
         step = CACHE_LINE // self.dtype.itemsize
         aligned = step % math.prod(self.row_shape) == 0 or math.prod(self.row_shape) % step == 0
-        for lane in [*range(0, lanes, step), *([] if aligned else [lanes - 1])]:
+        for lane in [*range(0, lanes, step), *([] if aligned or lanes == 1 else [lanes - 1])]:
             address = self.address(row, start + lane)
             self.code.call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(3), INT32(1))
 

@@ -1,0 +1,38 @@
+"""Outside `jit`, runs a function of many operations as one compiled program."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import numpy as np
+
+from gcn_jax.arrays import is_concrete_array
+
+F = TypeVar("F", bound=Callable[..., Any])
+_STATIC = frozenset((bool, int, float, str))
+
+
+def compiled_if_eager(function: F) -> F:
+    """Python's numbers and text stay static. With anything else than those and concrete arrays, it runs as it is."""
+
+    @jax.jit(static_argnums=(0, 1))
+    def compiled(layout: Any, statics: tuple[Any, ...], *arrays: Any) -> Any:
+        given = iter(arrays)
+        args, options = jax.tree.unflatten(layout, [next(given) if leaf is None else leaf[0] for leaf in statics])
+        return function(*args, **options)
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        (leaves, layout), statics, arrays = jax.tree_util.tree_flatten((args, options)), list[Any](), []
+        for leaf in leaves:
+            if is_concrete_array(leaf) or (type(leaf) is np.ndarray and leaf.dtype.kind in "biuf"):
+                statics.append(None)
+                arrays.append(leaf)
+            elif type(leaf) in _STATIC:
+                statics.append((leaf, type(leaf)))  # 1 and 1.0 are equal, but need not mean the same.
+            else:
+                return function(*args, **options)
+        return compiled(layout, tuple(statics), *arrays)
+
+    return cast(F, call)
