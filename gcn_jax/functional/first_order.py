@@ -5,8 +5,8 @@ from typing import Any, Literal, get_args
 import jax
 
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.functional.gcn import gcn_conv
-from gcn_jax.functional.linear import add_bias, convolution, project, project_receivers, sender_features
+from gcn_jax.functional.gcn import gcn_conv, hear
+from gcn_jax.functional.linear import add_bias, convolution, project, sender_features, with_own_term
 from gcn_jax.operators.operator import Operator
 
 Form = Literal["two_parameters", "one_parameter", "term_only"]
@@ -33,11 +33,12 @@ def first_order_conv(
     if form == "term_only":
         return gcn_conv(operator, x, weight, bias)
     own, neighbor = weight if form == "two_parameters" else (weight, weight)
-    if isinstance(x, tuple) or operator.bipartite:
-        return gcn_conv(operator, x, neighbor, bias) + project_receivers(operator, x, own)
-    x = sender_features(operator, x)
+    senders = sender_features(operator, x)
+    shares_product = isinstance(senders, Operator) or (form == "one_parameter" and own.shape[1] <= own.shape[0])
+    if isinstance(x, tuple) or operator.bipartite or not shares_product:
+        return with_own_term(operator, x, own, hear(operator, senders, neighbor), bias)
     if form == "one_parameter":
-        at_self = at_neighbors = project(x, weight)
+        at_self = at_neighbors = project(senders, weight)
     else:  # One pass over the features serves both terms.
-        at_self, at_neighbors = jax.numpy.unstack(project(x, weight.swapaxes(0, 1)), axis=-2)
+        at_self, at_neighbors = jax.numpy.unstack(project(senders, weight.swapaxes(0, 1)), axis=-2)
     return add_bias(at_self[: operator.shape[0]] + operator @ at_neighbors, bias)

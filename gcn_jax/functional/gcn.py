@@ -4,8 +4,8 @@ from typing import Any
 
 import jax
 
-from gcn_jax.functional.linear import add_bias, convolution, project, sender_features
-from gcn_jax.operators.features import dense
+from gcn_jax.functional.linear import Heard, add_bias, convolution, project, sender_features, with_own_term
+from gcn_jax.operators.features import Features, dense
 from gcn_jax.operators.operator import Operator
 
 
@@ -22,12 +22,17 @@ def gcn_conv(operator: Operator, x: Any, weight: jax.Array | None = None, bias: 
     x = sender_features(operator, x)
     if weight is None:
         return add_bias(operator @ dense(x), bias)
-    if isinstance(x, Operator) or not _cheaper_to_propagate_first(operator, *weight.shape):
-        return add_bias(operator @ project(x, weight), bias)
-    return add_bias(project(operator @ x, weight), bias)
+    return with_own_term(operator, x, None, hear(operator, x, weight), bias)
 
 
-def _cheaper_to_propagate_first(operator: Operator, features: int, out: int) -> bool:
+def hear(operator: Operator, x: Features, weight: jax.Array) -> Heard:
+    """The first steps of A X W, in the cheaper order."""
+    if isinstance(x, Operator) or not cheaper_to_propagate_first(operator, *weight.shape):
+        return Heard(operator @ project(x, weight), None)
+    return Heard(operator @ x, weight)
+
+
+def cheaper_to_propagate_first(operator: Operator, features: int, out: int) -> bool:
     """On a block, propagating first also leaves fewer rows for the dense product."""
     (receivers, senders), entries = operator.shape, operator.pattern.size
     dense_per_sparse = 8  # Multiply-adds of a dense product in the time of one of a sparse product.

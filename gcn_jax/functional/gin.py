@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 
 from gcn_jax.arrays import Array, sum_dtype
-from gcn_jax.functional.gcn import gcn_conv
+from gcn_jax.functional.gcn import cheaper_to_propagate_first, hear
 from gcn_jax.functional.linear import (
-    add_bias,
+    Heard,
     convolution,
     entry_features,
     project,
-    project_receivers,
     sender_features,
+    with_own_term,
 )
 from gcn_jax.kernels import ops
 from gcn_jax.operators.features import dense
@@ -43,21 +43,22 @@ def gin_conv(
         edge_weight: W_e, (edge width, features). With it, a message is held for each edge.
     """
     senders = sender_features(operator, x)
-    one_product = not (isinstance(x, tuple) or operator.bipartite or isinstance(senders, Operator))
-    if edge_weight is None and not one_product:
-        return gcn_conv(operator, x, weight, bias) + (1 + epsilon) * project_receivers(operator, x, weight)
-    if edge_weight is None:
-        total = operator @ senders
-    else:
+    alike = not (isinstance(x, tuple) or operator.bipartite)
+    if edge_weight is not None:
         senders, edges = dense(senders), project(entry_features(operator, edge_features), edge_weight)
         dtype = sum_dtype(senders)
         gathered = ops.edge_add(
             operator.pattern, jnp.zeros((operator.shape[0], len(weight)), dtype), senders.astype(dtype)
         )
         messages = operator.values[:, None] * jax.nn.relu(gathered + edges)
-        total = ops.edge_sum(operator.pattern, messages.astype(dtype)).astype(senders.dtype)
-    if one_product:
-        return add_bias(
-            project(total + ((1 + epsilon) * dense(senders)[: len(total)]).astype(total.dtype), weight), bias
-        )
-    return add_bias(project(total, weight) + (1 + epsilon) * project_receivers(operator, x, weight), bias)
+        heard = Heard(ops.edge_sum(operator.pattern, messages.astype(dtype)).astype(senders.dtype), weight)
+    elif not alike:
+        heard = hear(operator, senders, weight)
+    elif isinstance(senders, Operator) or not cheaper_to_propagate_first(operator, *weight.shape):
+        heard = Heard(operator @ (senders := project(senders, weight)), None)
+    else:
+        heard = Heard(operator @ senders, weight)
+    if not alike:
+        return with_own_term(operator, x, (1 + epsilon) * weight, heard, bias)
+    total = heard.x + ((1 + epsilon) * dense(senders)[: len(heard.x)]).astype(heard.x.dtype)
+    return with_own_term(operator, x, None, heard._replace(x=total), bias)

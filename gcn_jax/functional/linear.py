@@ -1,8 +1,9 @@
 """What every convolution does with its features and weights."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +13,18 @@ from gcn_jax.arrays import is_concrete, sum_dtype
 from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError
 from gcn_jax.graph.checks import check_finite
-from gcn_jax.kernels.dense import matmul
+from gcn_jax.kernels.dense import add_to_rows, affine
 from gcn_jax.operators.features import Features, as_features
 from gcn_jax.operators.operator import Operator, as_array, check_rows
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Heard(NamedTuple):
+    """A neighbour sum, and the weight that is still to be applied to it, if any."""
+
+    x: jax.Array
+    weight: jax.Array | None
 
 
 def takes_vectors(function: F) -> F:
@@ -76,12 +84,24 @@ def receiver_features(operator: Operator, x: Any) -> Features:
 
 def project_receivers(operator: Operator, x: Any, weight: jax.Array) -> jax.Array:
     """The receivers' own features times a weight."""
+    return project(own_features(operator, x), weight)[: operator.shape[0]]
+
+
+def with_own_term(operator: Operator, x: Any, weight: jax.Array | None, heard: Heard, bias: Any) -> jax.Array:
+    """What the receivers hear, plus X W unless the weight is None, plus b."""
+    own = None if weight is None else own_features(operator, x)
+    if heard.weight is not None and not isinstance(own, Operator):
+        return project_sum([heard] + ([] if own is None else [(own, weight)]), bias)  # type: ignore[arg-type]
+    out = heard.x if heard.weight is None else project(heard.x, heard.weight)
+    return add_bias(out if weight is None else out + project_receivers(operator, x, weight), bias)
+
+
+def own_features(operator: Operator, x: Any) -> Features:
+    """The receivers' features. Sparse ones cannot be cut, and may have further rows."""
     if isinstance(x, tuple) or operator.bipartite:
-        return project(receiver_features(operator, x), weight)
+        return receiver_features(operator, x)
     x = sender_features(operator, x)
-    return (
-        project(x, weight)[: operator.shape[0]] if isinstance(x, Operator) else project(x[: operator.shape[0]], weight)
-    )
+    return x if isinstance(x, Operator) else x[: operator.shape[0]]
 
 
 def entry_features(operator: Operator, edge_features: Any) -> jax.Array:
@@ -99,17 +119,27 @@ def entry_features(operator: Operator, edge_features: Any) -> jax.Array:
     return jnp.where(ids[:, None] < 0, 0, rows)
 
 
-def project(x: Features, weight: jax.Array) -> jax.Array:
-    """X W, in the type of x, for a weight of shape (features, ...)."""
-    if x.shape[-1] != weight.shape[0]:
+def project(x: Features, weight: jax.Array, bias: jax.Array | None = None) -> jax.Array:
+    """X W + b, in the type of x, for a weight of shape (features, ...)."""
+    return project_sum([(x, weight)], bias)
+
+
+def project_sum(pairs: Sequence[tuple[Features, jax.Array]], bias: jax.Array | None = None) -> jax.Array:
+    """Σ X W + b. Dense features take one pass together."""
+    for x, weight in (pair for pair in pairs if pair[0].shape[-1] != pair[1].shape[0]):
         raise InputError(
             f"x has {x.shape[-1]} features, but the weight, of shape {weight.shape}, takes {weight.shape[0]}."
         )
-    if isinstance(x, Operator):
-        return (x @ weight).astype(x.values.dtype) if x.values.dtype.itemsize == 2 else x @ weight
-    flat = matmul(x.reshape(-1, x.shape[-1]), jnp.asarray(weight, x.dtype).reshape(len(weight), -1))
-    return flat.reshape(*x.shape[:-1], *weight.shape[1:])
+    x, weight = pairs[0]
+    if len({None if isinstance(x, Operator) else x.dtype for x, _ in pairs}) > 1 or isinstance(x, Operator):
+        if len(pairs) > 1:
+            return add_bias(functools.reduce(jnp.add, itertools.starmap(project, pairs)), bias)
+        return add_bias((x @ weight).astype(x.values.dtype) if x.values.dtype.itemsize == 2 else x @ weight, bias)
+    fused = bias is not None and weight.ndim == 2 and np.shape(bias) == weight.shape[1:]
+    flat = [(x.reshape(-1, x.shape[-1]), jnp.asarray(w, x.dtype).reshape(len(w), -1)) for x, w in pairs]
+    out = affine(flat, jnp.asarray(bias, x.dtype) if fused else None).reshape(*x.shape[:-1], *weight.shape[1:])
+    return out if fused else add_bias(out, bias)
 
 
 def add_bias(x: jax.Array, bias: jax.Array | None) -> jax.Array:
-    return x if bias is None else x + jnp.asarray(bias, x.dtype)
+    return x if bias is None else add_to_rows(x, jnp.asarray(bias, x.dtype))

@@ -84,7 +84,7 @@ def ordered_conv(operator: Operator, x: Any, weight: jax.Array, bias: jax.Array 
             spread(operator.senders * slots + ranks, operator.receivers, (receivers, senders * slots)) @ projected, bias
         )
     gathered = spread(operator.senders, operator.receivers * slots + ranks, (receivers * slots, senders)) @ x
-    return add_bias(project(gathered.reshape(receivers, slots * x.shape[1]), weight.reshape(-1, out)), bias)
+    return project(gathered.reshape(receivers, slots * x.shape[1]), weight.reshape(-1, out), bias)
 
 
 def cosines(graph: GraphsTuple) -> Any:

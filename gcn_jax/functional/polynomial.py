@@ -7,10 +7,12 @@ import jax.numpy as jnp
 
 from gcn_jax.arrays import Array
 from gcn_jax.errors import InputError
-from gcn_jax.functional.linear import add_bias, convolution, project, sender_features
+from gcn_jax.functional.linear import add_bias, convolution, project, project_sum, sender_features
 from gcn_jax.operators.operator import Operator
 from gcn_jax.spectral.bounds import check_square
 from gcn_jax.spectral.polynomials import ScaledLaplacian, combine, scaled_laplacian, terms
+
+MOST_SEPARATE_TERMS = 8  # More are joined into one matrix, which costs a pass but compiles sooner.
 
 
 @convolution
@@ -35,7 +37,9 @@ def poly_conv(
         return add_bias(combine(operator, jnp.unstack(project(x, jnp.swapaxes(weight, 0, 1)), axis=1)), bias)
     if out < features:
         return add_bias(combine(operator, [project(x, matrix) for matrix in weight]), bias)
-    return add_bias(project(joined_terms(operator, x, count - 1), weight.reshape(-1, out)), bias)
+    if count > MOST_SEPARATE_TERMS:
+        return project(joined_terms(operator, x, count - 1), weight.reshape(-1, out), bias)
+    return project_sum(list(zip(terms(operator, x, count - 1), weight, strict=True)), bias)
 
 
 def cheb_conv(

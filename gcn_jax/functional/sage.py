@@ -9,8 +9,15 @@ import jax.numpy as jnp
 from gcn_jax.arrays import inverse_power, sum_dtype
 from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.functional.gcn import gcn_conv
-from gcn_jax.functional.linear import add_bias, convolution, project, project_receivers, sender_features
+from gcn_jax.functional.gcn import hear
+from gcn_jax.functional.gin import gin_conv
+from gcn_jax.functional.linear import (
+    Heard,
+    convolution,
+    project,
+    sender_features,
+    with_own_term,
+)
 from gcn_jax.kernels.portable import uniform
 from gcn_jax.operators.adjacency import non_negative
 from gcn_jax.operators.messages import neighbor_max
@@ -67,26 +74,23 @@ def sage_conv(
     check_choice("aggregator", aggregator, get_args(Aggregator))
     features = sender_features(operator, x)
     if aggregator == "pool" and isinstance(inner, Pool):
-        pooled = neighbor_max(operator, jax.nn.relu(add_bias(project(features, inner.weight), inner.bias)))
-        out = project(pooled, neighbor_weight)
+        pooled = neighbor_max(operator, project(features, inner.weight, inner.bias))
+        heard = Heard(jax.nn.relu(pooled), neighbor_weight)  # The maximum of ReLUs is the ReLU of the maximum.
     elif aggregator == "lstm" and isinstance(inner, LSTM):
-        gates = add_bias(project(features, inner.weight), inner.bias)
-        out = project(_lstm(operator, gates, inner.recurrent, max_neighbors, key), neighbor_weight)
+        gates = project(features, inner.weight, inner.bias)
+        heard = Heard(_lstm(operator, gates, inner.recurrent, max_neighbors, key), neighbor_weight)
     elif aggregator == "mean" and inner is None:
-        out = neighbor_mean(operator, gcn_conv(operator, features, neighbor_weight))
+        heard = hear(operator, features, neighbor_weight)
+        heard = heard._replace(x=_mean(operator, heard.x))
     elif aggregator == "gcn" and inner is None:
-        if isinstance(x, tuple) or operator.bipartite:
-            total = gcn_conv(operator, features, neighbor_weight) + project_receivers(operator, x, neighbor_weight)
-        else:
-            total = operator @ (projected := project(features, neighbor_weight)) + projected[: operator.shape[0]]
-        out = neighbor_mean(operator, total, extra=1)
+        heard = Heard(_mean(operator, gin_conv(operator, x, neighbor_weight), extra=1), None)
     else:
         raise InputError('inner must be a Pool for the aggregator "pool", an LSTM for "lstm", and otherwise None.')
-    out = add_bias(out if self_weight is None else out + project_receivers(operator, x, self_weight), bias)
+    out = with_own_term(operator, x, self_weight, heard, bias)
     return l2_normalize(out) if normalize else out
 
 
-def neighbor_mean(operator: Operator, total: jax.Array, extra: float = 0) -> jax.Array:
+def _mean(operator: Operator, total: jax.Array, extra: float = 0) -> jax.Array:
     """Divides each row of a neighbour sum by its total weight."""
     degrees = non_negative(operator) @ jnp.ones((operator.shape[1], 1), sum_dtype(total)) + extra
     return (total * inverse_power(degrees, 1)).astype(total.dtype)

@@ -1,6 +1,7 @@
-"""X W for a tall X. XLA's CPU products are tuned for squarer shapes, and copy X to transpose it for the gradient."""
+"""Σ X W + b for tall X. XLA's CPU products suit squarer shapes, and copy X to transpose it for the gradient."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,29 +11,54 @@ from jax.interpreters import ad, batching
 
 from gcn_jax.kernels.primitive import define
 
-SMALLEST_KERNEL = 2**21  # Multiply-adds. XLA does fewer in less time than a kernel takes to compile.
+SMALLEST_KERNEL = 2**21  # Multiply-adds. On fewer, a kernel would not repay its compilation.
 LEAST_ROWS, WIDEST = 512, 2048
+Pair = tuple[Any, Any]
 
 
-def matmul(x: jax.Array, weight: jax.Array) -> jax.Array:
-    """(rows, features) times (features, out), of one type."""
-    tall = len(x) >= max(LEAST_ROWS, *weight.shape) and max(weight.shape) <= WIDEST
-    if (
-        tall
-        and x.size * weight.shape[1] >= SMALLEST_KERNEL
-        and x.dtype == jnp.float32
-        and jax.default_backend() == "cpu"
-    ):
-        return _bind(_product, x, weight)
-    return x @ weight
+def affine(pairs: Sequence[Pair], bias: jax.Array | None = None) -> jax.Array:
+    """Each pair is (rows, features) and (features, out), and `bias` is (out,). All have one type."""
+    (x, weight), features = pairs[0], sum(len(weight) for _, weight in pairs)
+    longest, terms = max(features, weight.shape[1]), len(x) * features * weight.shape[1]
+    tall = len(x) >= max(LEAST_ROWS, longest) and longest <= WIDEST and terms >= SMALLEST_KERNEL
+    operands = [array for pair in pairs for array in pair] + ([] if bias is None else [bias])
+    return _bind(_affine, *operands) if tall and _has_kernels(x) else _affine_definition(*operands)
 
 
-def _bind(primitive: Primitive, first: jax.Array, second: jax.Array) -> jax.Array:
-    return primitive.bind(first, second, implementation="auto")[0]
+def add_to_rows(x: jax.Array, bias: jax.Array) -> jax.Array:
+    """x + bias. For the gradient, XLA takes four times as long as the kernel to add up the rows of a tall matrix."""
+    tall = x.ndim == 2 and len(x) >= LEAST_ROWS and x.size >= SMALLEST_KERNEL // 4 and bias.shape == x.shape[1:]
+    return _add_to_rows(x, bias) if tall and _has_kernels(x) else x + bias
 
 
-def _bilinear(name: str, definition: Callable[..., Any], *transposes: Callable[..., Any]) -> Primitive:
-    """Each of `transposes` takes the cotangent and the other operand."""
+def _has_kernels(x: jax.Array) -> bool:
+    return x.dtype == jnp.float32 and jax.default_backend() == "cpu"
+
+
+def _rows_of(row: jax.Array, count: int) -> jax.Array:
+    return _bind(_affine, jnp.ones((count, 1), row.dtype), row[None])
+
+
+_add_to_rows: Any = jax.custom_jvp(lambda x, bias: x + bias)
+_add_to_rows.defjvps(lambda tangent, *_: tangent, lambda tangent, out, *_: _rows_of(tangent, len(out)))
+
+
+def _affine_definition(*operands: jax.Array) -> jax.Array:
+    """The pairs in turn, and perhaps a bias."""
+    products = [x @ weight for x, weight in _pairs(operands)]
+    return functools.reduce(jnp.add, [*products, *operands[2 * len(products) :]])
+
+
+def _pairs(operands: Sequence[Any]) -> list[Pair]:
+    return list(zip(operands[::2], operands[1::2], strict=False))
+
+
+def _bind(primitive: Primitive, *operands: jax.Array) -> jax.Array:
+    return primitive.bind(*operands, implementation="auto")[0]
+
+
+def _define(name: str, definition: Callable[..., Any], *transposes: Callable[..., Any]) -> Primitive:
+    """A sum of terms that are each bilinear in a pair. `transposes` take the cotangent and the pair's other half."""
 
     def on_cpu(*operands: jax.Array) -> list[jax.Array]:
         from gcn_jax.kernels.cpu import dense
@@ -43,28 +69,34 @@ def _bilinear(name: str, definition: Callable[..., Any], *transposes: Callable[.
         return [jax.eval_shape(definition, *(jax.ShapeDtypeStruct(one.shape, one.dtype) for one in operands))]
 
     def jvp(operands: Any, tangents: Any, **params: Any) -> Any:
-        pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
-        first, *other = (_bind(primitive, *pair) for pair in pairs if ad.Zero not in map(type, pair))
-        return [_bind(primitive, *operands)], [sum(other, first)]
+        out, each = _bind(primitive, *operands), zip(_pairs(operands), _pairs(tangents), strict=True)
+        pairs = [pair for (x, y), (dx, dy) in each for pair in ((dx, y), (x, dy)) if ad.Zero not in map(type, pair)]
+        terms = [_bind(primitive, *pair) for pair in pairs]
+        if len(tangents) % 2 and not isinstance(tangents[-1], ad.Zero):
+            terms.append(_rows_of(tangents[-1], len(out)))
+        return [out], [functools.reduce(jnp.add, terms)]
 
     def transpose(cotangents: Any, *operands: Any, **params: Any) -> Any:
+        g = ad.instantiate_zeros(cotangents[0])
         return [
-            rule(ad.instantiate_zeros(cotangents[0]), other) if ad.is_undefined_primal(own) else None
-            for rule, own, other in zip(transposes, operands, operands[::-1], strict=True)
+            (transposes[place % 2](g, operands[place ^ 1]) if place ^ 1 < len(operands) else g.sum(axis=0))
+            if ad.is_undefined_primal(own)
+            else None
+            for place, own in enumerate(operands)
         ]
+
+    def batch(operands: Any, axes: Any, **params: Any) -> Any:
+        return [jax.vmap(definition, tuple(axes))(*operands)], [0]
 
     primitive = define(name, shapes, lambda *operands: [definition(*operands)], on_cpu)
     ad.primitive_jvps[primitive], ad.primitive_transposes[primitive] = jvp, transpose
-    batching.primitive_batchers[primitive] = lambda operands, axes, **params: (
-        [jax.vmap(definition, tuple(axes))(*operands)],
-        [0],
-    )
+    batching.primitive_batchers[primitive] = batch
     return primitive
 
 
-_product: Primitive = _bilinear(
-    "product", jnp.matmul, lambda g, weight: _bind(_product, g, weight.T), lambda g, x: _bind(_gram, x, g)
+_affine: Primitive = _define(
+    "affine", _affine_definition, lambda g, weight: _bind(_affine, g, weight.T), lambda g, x: _bind(_gram, x, g)
 )
-_gram: Primitive = _bilinear(
-    "gram", lambda x, y: x.T @ y, lambda g, y: _bind(_product, y, g.T), lambda g, x: _bind(_product, x, g)
+_gram: Primitive = _define(
+    "gram", lambda x, y: x.T @ y, lambda g, y: _bind(_affine, y, g.T), lambda g, x: _bind(_affine, x, g)
 )

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from flax import linen
 
-from gcn_jax.functional.linear import add_bias, project
+from gcn_jax.functional.linear import project
 from gcn_jax.nn.inputs import optional_bias, parameter
 
 
@@ -21,4 +21,4 @@ class Linear(linen.Module):
         x = x[:, None] if len(x.shape) == 1 else x
         inputs = (self.terms, x.shape[-1] // self.terms) if self.terms else (x.shape[-1],)
         weight = parameter(self, "kernel", *inputs, self.features)
-        return add_bias(project(x, weight.reshape(-1, self.features)), optional_bias(self, self.features))
+        return project(x, weight.reshape(-1, self.features), optional_bias(self, self.features))

@@ -57,7 +57,8 @@ def terms(operator: Any, x: jax.Array, order: int) -> Iterator[jax.Array]:
     previous = None
     yield x
     for _ in range(order):
-        previous, x = x, _stored(operator, _step(operator, x, previous, first=previous is None))
+        previous, x = x, _step(operator, x, previous, first=previous is None)
+        x = _stored(operator, x) if isinstance(operator, ScaledLaplacian) else x
         yield x
 
 

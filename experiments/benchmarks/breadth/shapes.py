@@ -73,8 +73,8 @@ def time_cases(cases: Iterable[Case], graph: str, only: str) -> dict[str, dict[s
             continue
         call = prepare()
         first = _seconds(call)
-        later = _seconds(call) if first > 0.5 else 0
-        found = {"first": first, "seconds": later if later > 0.3 else median_seconds(call, budget=0.06)}
+        later = _seconds(call)
+        found = {"first": first, "seconds": later if later > 0.3 else median_seconds(call, min(30 * later, 0.15))}
         times[name] = {key: min(value, times.get(name, found)[key]) for key, value in found.items()}
     return times
 

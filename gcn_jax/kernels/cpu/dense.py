@@ -1,7 +1,8 @@
 """The kernels of `kernels.dense`: a tile of the result stays in vector registers while its terms stream past."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -19,45 +20,65 @@ Piece = tuple[Value | int, int]
 """The start and the length of what one register holds."""
 
 
-def product(x: jax.Array, weight: jax.Array) -> jax.Array:
-    (rows, inner), (width, (_, panel)) = x.shape, (weight.shape[1], _lanes(x))
-    padded = jnp.pad(weight, ((0, 0), (0, -width % panel)))
-    panels = padded.reshape(inner, -1, panel).swapaxes(0, 1).reshape(-1, panel)
-    out = jax.ShapeDtypeStruct((rows, width), x.dtype)
-    return bridge.call(_product, [x, panels], [out], threaded=x.size * width > THREADED_TERMS)[0]
+def affine(*operands: jax.Array) -> jax.Array:
+    xs, weights = operands[:-1:2], operands[1::2]
+    width, (_, panel) = weights[0].shape[1], _lanes(xs[0])
+    bias = operands[-1] if len(operands) % 2 else jnp.zeros(width, xs[0].dtype)
+    # A panel is some columns of the bias and of all the weights, which then lie together.
+    stacked = jnp.pad(jnp.vstack([bias, *weights]), ((0, 0), (0, -width % panel)))
+    panels = stacked.reshape(len(stacked), -1, panel).swapaxes(0, 1).reshape(-1, panel)
+    out = jax.ShapeDtypeStruct((len(xs[0]), width), xs[0].dtype)
+    return bridge.call(_affine, [panels, *xs], [out], threaded=out.size * len(stacked) > THREADED_TERMS)[0]
 
 
 def gram(x: jax.Array, y: jax.Array) -> jax.Array:
     """The parts of the sum depend on the shapes alone, so any number of threads gives the same bits."""
     shape = x.shape[1], y.shape[1]
     parts = max(min(MOST_PARTS, len(x) // (2 * max(*shape, SUMMED_ROWS))), 1)
-    out = jax.ShapeDtypeStruct((1 << parts.bit_length() - 1, math.prod(shape)), x.dtype)
-    partial = bridge.call(_gram, [x, y], [out], threaded=x.size * shape[1] > THREADED_TERMS)[0]
-    return partial.sum(axis=0).reshape(shape)
+    outputs = [jax.ShapeDtypeStruct(one, x.dtype) for one in (shape, (1 << parts.bit_length() - 1, math.prod(shape)))]
+    return bridge.call(_gram, [x, y], outputs, threaded=max(x.size, len(x) * 16) * shape[1] > THREADED_TERMS, phases=2)[
+        0
+    ]
 
 
-def _product(code: Code, chunk: Value, chunks: Value, x: Buffer, panels: Buffer, out: Buffer) -> None:
-    (inner,), (width,), (lanes, panel) = x.row_shape, out.row_shape, _lanes(x)
-    tiles = (x.length + (TILE_ROWS - 1)) / TILE_ROWS
+def _affine(code: Code, chunk: Value, chunks: Value, panels: Buffer, *buffers: Buffer) -> None:
+    *xs, out = buffers
+    (width,), (lanes, panel) = out.row_shape, _lanes(out)
+    *firsts, height = itertools.accumulate((x.row_shape[0] for x in xs), initial=1)
+    tiles = (out.length + (TILE_ROWS - 1)) / TILE_ROWS
     for first, stop in _blocks(code, tiles * chunk / chunks, tiles * (chunk + 1) / chunks, BLOCK_ROWS // TILE_ROWS):
         for start, size in code.pieces(width, panel):
-            pieces, base = _pieces(0, size, lanes), code.index(start) / panel * inner
+            pieces, base = _pieces(0, size, lanes), code.index(start) / panel * height
             for tile in code.range(first, stop):
                 # The last tile takes the last row several times.
-                rows = [safe((tile * TILE_ROWS + row).minimum(x.length - 1)) for row in range(TILE_ROWS)]
+                rows = [safe((tile * TILE_ROWS + row).minimum(out.length - 1)) for row in range(TILE_ROWS)]
                 for row in rows:
                     out.prefetch(row, start, size)
-                sums = [[Variable(x.full(length, 0.0)) for _, length in pieces] for _ in rows]
-                for step in code.range(0, inner):
-                    x.prefetch(rows[0] + BLOCK_ROWS, step * TILE_ROWS, 1)
-                    weights = [_whole(panels, safe(base + step), piece, lanes) for piece in pieces]
-                    _accumulate(sums, lambda row, rows=rows, step=step: x.load(rows[row], step), weights)
+                sums = [[Variable(_whole(panels, safe(base), piece)) for piece in pieces] for _ in rows]
+                for x, place in zip(xs, firsts, strict=True):
+                    for step in code.range(0, x.row_shape[0]):
+                        x.prefetch(rows[0] + BLOCK_ROWS, step * TILE_ROWS, 1)
+                        weights = [_whole(panels, safe(base + place + step), piece) for piece in pieces]
+                        _accumulate(sums, (x.load(row, step) for row in rows), weights)
                 for row, totals in zip(rows, sums, strict=True):
                     for (offset, _), total in zip(pieces, totals, strict=True):
                         out.store(row, start + offset, total.value)
 
 
-def _gram(code: Code, chunk: Value, chunks: Value, x: Buffer, y: Buffer, out: Buffer) -> None:
+def _gram(code: Code, chunk: Value, chunks: Value, x: Buffer, y: Buffer, out: Buffer, parts: Buffer) -> None:
+    (width,), share = out.row_shape, chunk % chunks
+    with code.when(chunk < chunks):
+        _partial_grams(code, share, chunks, x, y, parts)
+    with code.when((chunk / chunks).equals(1)):
+        for row in map(safe, code.range(out.length * share / chunks, out.length * (share + 1) / chunks)):
+            for start, size in code.pieces(width, _lanes(x)[1]):
+                total = Variable(out.full(size, 0.0))
+                for part in map(safe, code.range(0, parts.length)):
+                    total.value += parts.load(part, row * width + start, size)
+                out.store(row, start, total.value)
+
+
+def _partial_grams(code: Code, chunk: Value, chunks: Value, x: Buffer, y: Buffer, out: Buffer) -> None:
     (height,), (width,), (lanes, panel), parts = x.row_shape, y.row_shape, _lanes(x), out.length
     for part in map(safe, code.range(parts * chunk / chunks, parts * (chunk + 1) / chunks)):
         for start, size in code.pieces(height * width, panel):
@@ -72,20 +93,19 @@ def _gram(code: Code, chunk: Value, chunks: Value, x: Buffer, y: Buffer, out: Bu
                         x.prefetch(row + SUMMED_ROWS, top, 1)
                         y.prefetch(row + SUMMED_ROWS, start + code.index(top) * size / height, 1)
                         terms = [y.load(row, *piece) for piece in pieces]
-                        _accumulate(sums, lambda column, row=row, top=top: x.load(row, top + column), terms)
+                        _accumulate(sums, (x.load(row, top + column) for column in range(count)), terms)
                     for line, totals in zip(places, sums, strict=True):
                         for place, total in zip(line, totals, strict=True):
                             out.store(part, place[0], out.load(part, *place) + total.value)
 
 
-def _accumulate(sums: list[list[Variable]], factor: Callable[..., Value], vectors: list[Value]) -> None:
-    for row, totals in enumerate(sums):
-        number = factor(row)
+def _accumulate(sums: list[list[Variable]], factors: Iterator[Value], vectors: list[Value]) -> None:
+    for totals, number in zip(sums, factors, strict=True):
         for total, vector in zip(totals, vectors, strict=True):
             total.value += number.repeat(vector.lanes) * vector
 
 
-def _whole(buffer: Buffer, row: Value, piece: Piece, lanes: int) -> Value:
+def _whole(buffer: Buffer, row: Value, piece: Piece) -> Value:
     """A piece of a padded row, read without a mask."""
     return buffer.load(row, piece[0], 1 << (piece[1] - 1).bit_length()).take(range(piece[1]))
 

@@ -16,6 +16,8 @@ from gcn_jax.kernels.rows import Rows
 # Slicing pays where each sender is read often, and a slice of all senders fits in the cache though x does not.
 SLICED_DEGREE = 10
 SLICED_SENDERS = range(8_000, 300_000)
+WIDER_SLICES_BELOW = 40_000  # Senders.
+CACHED_BYTES = 2**25
 
 
 def primitive(
@@ -34,12 +36,16 @@ def _neighbor_sum(rows: Rows, inputs: Sequence[Any], outputs: Sequence[Any]) -> 
     if heads == 1 and width >= 2 * lanes and reused and senders in SLICED_SENDERS:
         if rows.stored_at is not None:  # Every slice reads the weights, so put them in order once.
             inputs, rows = [inputs[0].at[rows.stored_at].get(mode="clip"), x], replace(rows, stored_at=None)
-        scratch = jax.ShapeDtypeStruct((senders, lanes), x.dtype)
-        return run(_sum_in_slices, rows, inputs, [*outputs, scratch], phases=2 * math.ceil(width / lanes))
+        lanes *= 2 if senders < WIDER_SLICES_BELOW and width >= 4 * lanes else 1
+        scratch, phases = jax.ShapeDtypeStruct((senders, lanes), x.dtype), 2 * math.ceil(width / lanes)
+        past_cache = width % lanes == 0 and outputs[0].size * x.dtype.itemsize > CACHED_BYTES
+        return run(_sum_in_slices, rows, inputs, [*outputs, scratch], phases=phases, past_cache=past_cache)
     return run(loops.neighbor_sum, rows, inputs, outputs)
 
 
-def _sum_in_slices(walk: ThreadWalk, weights: Buffer, x: Buffer, out: Buffer, scratch: Buffer) -> None:
+def _sum_in_slices(
+    walk: ThreadWalk, weights: Buffer, x: Buffer, out: Buffer, scratch: Buffer, past_cache: bool
+) -> None:
     """Where x overflows the cache but a narrow slice of it fits, copies out one slice at a time and sums over that."""
     (size,) = scratch.row_shape
     for start, lanes in walk.code.pieces(x.row_shape[1], size):
@@ -50,8 +56,10 @@ def _sum_in_slices(walk: ThreadWalk, weights: Buffer, x: Buffer, out: Buffer, sc
                 scratch.store(sender, 0, x.load(sender, start, lanes))
         with walk.in_phase(copying + 1):
             for row in walk.rows():
-                out.prefetch(row + 4, start, lanes)
-                out.store(row, start, loops.row_sum(walk, row, Tile(0, 1, 0, lanes, 0), weights, scratch))
+                if not past_cache:
+                    out.prefetch(row + 4, start, lanes)
+                total = loops.row_sum(walk, row, Tile(0, 1, 0, lanes, 0), weights, scratch)
+                (out.store_past_cache if past_cache else out.store)(row, start, total)
 
 
 def edge_dot(walk: ThreadWalk, at_receivers: Buffer, at_senders: Buffer, out: Buffer) -> None:

@@ -77,7 +77,7 @@ class ThreadWalk(Walk):
     def _fetch_ahead(
         self, position: Value, tile: Tile, by_column: Sequence[Buffer], by_entry: Sequence[Buffer]
     ) -> None:
-        distance = PREFETCH_ENTRIES * (3 if tile.lanes <= 16 else 1)
+        distance = PREFETCH_ENTRIES * (4 if tile.lanes <= 16 else 1)
         ahead = safe((position + distance).minimum(self.columns.length - 1))
         for buffer in by_column:
             buffer.prefetch(self.columns.index(ahead), *_fetched(tile, buffer))

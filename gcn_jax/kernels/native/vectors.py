@@ -207,6 +207,18 @@ class Buffer:
                 name, alignment, mask = self._partial("store", value.lanes)
                 self.code.call(name, ir.VoidType(), value, self.address(row, start), alignment, mask)
 
+    def store_past_cache(self, row: Value, start: Value | int, value: Value) -> None:
+        """Whole cache lines of a row that is in range, without reading them first or pushing others out."""
+        builder, address = self.code.builder, self.address(row, start)
+        aligned = (Value(self.code, builder.ptrtoint(address, INDEX)) % CACHE_LINE).equals(0)
+        with builder.if_else(aligned.raw, likely=True) as (then, otherwise):
+            with then:
+                store = builder.store(value.raw, address, align=CACHE_LINE)
+                store.set_metadata("nontemporal", self.code.module.add_metadata([INT32(1)]))
+                self.code.call("llvm.sideeffect", ir.VoidType())  # Or LLVM merges the two stores.
+            with otherwise:
+                self.store(row, start, value)
+
     def prefetch(self, row: Value, start: Value | int, lanes: int) -> None:
         step = CACHE_LINE // self.dtype.itemsize
         aligned = step % math.prod(self.row_shape) == 0 or math.prod(self.row_shape) % step == 0
