@@ -25,17 +25,17 @@ def is_concrete(*trees: Any) -> bool:
 
 
 @functools.cache  # JAX's own `isinstance` is slow enough to show on a small graph.
-def _is_tracer(kind: type) -> bool:
+def _is_tracer(kind: Any) -> bool:
     return issubclass(kind, jax.core.Tracer)
 
 
 def is_concrete_array(value: Any) -> bool:
     """Whether it is a JAX array that is not traced."""
-    return _is_array(type(value))
+    return _is_array(value.__class__)
 
 
 @functools.cache
-def _is_array(kind: type) -> bool:
+def _is_array(kind: Any) -> bool:
     return issubclass(kind, jax.Array) and not _is_tracer(kind)
 
 
@@ -74,6 +74,11 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 def chunks(count: int, size: int = 2**22) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def power_of_two(size: float) -> int:
+    """The least that holds it."""
+    return 1 << max(math.ceil(size) - 1, 0).bit_length()
 
 
 def cores() -> int:

@@ -1,6 +1,8 @@
 """The one error that a user's mistake raises."""
 
-from collections.abc import Collection
+import contextlib
+import difflib
+from collections.abc import Collection, Iterator
 
 
 class InputError(ValueError):
@@ -9,7 +11,23 @@ class InputError(ValueError):
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
-        raise InputError(f"{name} is {value!r}; choose one of {', '.join(map(repr, choices))}.")
+        listed = ", ".join(map(repr, choices))
+        raise InputError(f"{name} is {value!r}; choose one of {listed}.{guess(value, choices)}")
+
+
+def guess(typed: object, choices: Collection[object]) -> str:
+    """A sentence that offers the nearest choice, if any is near."""
+    near = difflib.get_close_matches(str(typed).lower(), [one for one in choices if isinstance(one, str)], 1)
+    return "".join(f" Did you mean {one}?" for one in near)
+
+
+@contextlib.contextmanager
+def explained(message: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turns errors of those kinds into an `InputError` that starts with the message."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(f"{message}: {error}") from None
 
 
 def printable(text: object) -> str:

@@ -7,6 +7,9 @@ import pytest
 from hypothesis import strategies
 
 import gcn_jax as gj
+from gcn_jax.runs.recipes import MODELS
+
+NODE_MODELS = [name for name, kind in MODELS.items() if not issubclass(kind, gj.nn.GAE)]
 
 X = np.array([1.0, 2.0, 4.0], np.float32)
 

@@ -70,7 +70,7 @@ def test_memory_does_not_grow_with_the_number_of_runs():
         seen.append(weakref.ref(run))
         arrays.append(len(jax.live_arrays()))
     assert sum(reference() is not None for reference in seen) <= 2
-    assert max(arrays) < min(arrays) + 60 * driver._cores()
+    assert max(arrays) < min(arrays) + 60 * driver.cores()
 
 
 def test_vmapped_runs_agree_and_each_stops_on_its_own():
@@ -177,7 +177,7 @@ def test_changed_code_has_another_fingerprint():
         ({"dropout": [0.1, 0.1]}, {}, "Two rows"),
         ({"dropout": "0.1..0.5"}, {}, "needs a number of samples"),
         ({"dropout": "0.1..2"}, {"samples": 1}, "below 1"),
-        ({"model": "gcn,gta"}, {}, "choose one of 'gcn'"),
+        ({"model": "gcn,gta"}, {}, "Did you mean gat"),
         ({"model": "gat,gcn"}, {"heads": 2}, "heads has no effect on the model gcn"),
         ({"decay_layers": ["0", "7"]}, {}, "decay_layers is '7'"),
         ({"residual": [False, True]}, {}, "fewer than 3 layers"),

@@ -1,12 +1,19 @@
 import doctest
 import importlib
+import os
 import pkgutil
 import re
+import shlex
+import shutil
+import sys
 from pathlib import Path
+from unittest import mock
 
+import jax
 import pytest
 
 import gcn_jax as gj
+from gcn_jax.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -21,6 +28,58 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     names = {"__name__": __name__}
     exec(compile(code, str(page), "exec"), names)
     assert names["gj"] is gj
+
+
+def commands(page):
+    """The `gcn-jax` lines of a page's shell blocks, and those in its text that name a configuration."""
+    text = page.read_text("utf-8")
+    shell = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    lines = re.findall(r"^(?:srun )?gcn-jax (.*)", shell, re.MULTILINE) + re.findall(
+        r"`gcn-jax (\w+ --config \S+)`", text
+    )
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def write_the_files_that_pages_name(page, data_folder):
+    for prefix, count in (("", 60), ("all_", 70)):
+        pairs = (f"n{node},n{(node + step) % count}\n" for node in range(count) for step in (2, 4))
+        Path(f"{prefix}edges.csv").write_text("source,target\n" + "".join(pairs))
+        rows = (f"n{node},{node % 7},{'ab'[node % 2]}\n" for node in range(count))
+        Path(f"{prefix}nodes.csv").write_text("id,age,kind\n" + "".join(rows))
+    Path("candidates.csv").write_text("source,target\nn0,n1\nn0,n6\n")
+    shutil.copy(data_folder / "tu/MUTAG.zip", "new_molecules.zip")
+    for toml in re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        Path("sweep.toml").write_text("epochs = 2\n" + toml.replace("seeds = 20", "seeds = 1"))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_a_pages_commands_run(page, tmp_path, monkeypatch, data_folder):
+    """For two epochs. Those for a cluster must get as far as looking for it, and `test_spread` runs their like."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(gj, "cache_compilations", lambda: None)
+    write_the_files_that_pages_name(page, data_folder)
+    for words in commands(page):
+        words = [word.replace("$SLURM_NTASKS", "32") for word in words]
+        if {"--coordinator", "--distributed"} & set(words):
+            monkeypatch.setattr(jax.distributed, "initialize", mock.Mock(side_effect=ConnectionAbortedError))
+            monkeypatch.setattr(os, "dup2", mock.Mock())
+            monkeypatch.setattr(sys, "stdout", sys.stdout)
+            assert main(words) == 2 and jax.distributed.initialize.called
+            continue
+        for flag in {"--seeds", "--samples", "--folds"} & set(words):
+            words[words.index(flag) + 1] = "2"
+        short = ["--epochs", "2"] * (words[0] in ("train", "ablate") and "--config" not in words)
+        assert main(words + short) == 0, words
+
+
+def test_links_lead_to_files_and_headings():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target, heading in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+            path = page.parent / target if target else page
+            assert path.exists(), (page, target)
+            titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if heading else [""]
+            anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+            assert heading in anchors, page
 
 
 def test_docstring_examples():

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import scipy.sparse
 from flax import linen
-from graphs import PATH, TRI, X, close, normal, random_graph, value_and_gradients
+from graphs import NODE_MODELS, PATH, TRI, X, close, normal, random_graph, value_and_gradients
 
 import gcn_jax as gj
 from gcn_jax import nn
-from gcn_jax.runs.recipes import MODELS, NODE_MODELS
+from gcn_jax.runs.recipes import MODELS
 
 KEY = jax.random.key(0)
 LAYERS = {

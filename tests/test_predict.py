@@ -10,13 +10,13 @@ import numpy as np
 import pandas
 import pytest
 import safetensors.numpy
+from graphs import NODE_MODELS
 from sklearn import metrics
 
 import gcn_jax as gj
 from gcn_jax.cli import main
 from gcn_jax.runs.model_file import write_model
 from gcn_jax.runs.planning import make_plan
-from gcn_jax.runs.recipes import NODE_MODELS
 from gcn_jax.runs.settings import Settings
 from gcn_jax.storage.checkpoint import read_checkpoint, write_checkpoint
 from gcn_jax.training.driver import Run

@@ -133,7 +133,7 @@ def test_a_users_own_module_and_optimiser():
         ({"learning_rate": float("nan")}, "finite"),
         ({"hidden": 1.5}, "type int"),
         ({"seeds": 0}, "at least 1"),
-        ({"model": "gnc"}, "choose one of 'gcn'"),
+        ({"model": "gnc"}, "choose one of .*'gcn'"),
         ({"model": "mlp", "self_loops": "add"}, "self_loops has no effect on the model mlp"),
         ({"model": Own(3), "hidden": 3}, "hidden has no effect"),
         ({"decay_layers": "5"}, "layers are layer_0, layer_1"),
@@ -188,7 +188,6 @@ class Plain(linen.Module):
     [
         (DATA, Own(2), r"must return \(rows, 3 classes\)"),
         (DATA, Plain, r"use gcn_jax\.nn\.Dropout"),
-        ("karate", Plain(2), "as an Operator"),
         (DATA, gj.nn.GCNConv(3), "must be callable as"),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0))
+PEERS_BEST = {"THP_MEM_ALLOC_ENABLE": "1", "DGLBACKEND": "pytorch"}
 
 
 def median_seconds(work: Callable[[], Any], budget: float = 0.5) -> float:
@@ -27,6 +29,16 @@ def wait_for_turn() -> None:
     """Lets many processes compile side by side and then be timed one at a time, each when a line arrives."""
     print("ready", flush=True)
     sys.stdin.readline()
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def ask(python: Any, module: str, function: str, arguments: Any, variables: dict[str, str]) -> dict[str, Any]:
+    """What `serve` prints, in a process of its own."""
+    command = [python, "-m", f"experiments.benchmarks.{module}", function, json.dumps(arguments)]
+    return json.loads(subprocess.check_output(command, env=os.environ | variables).splitlines()[-1])
 
 
 def serve(functions: dict[str, Any]) -> None:

@@ -1,9 +1,7 @@
 """Measures gcn_jax against the fastest peer, one process at a time, and writes a table for each suite."""
 
 import functools
-import json
 import operator
-import os
 import statistics
 import subprocess
 import sys
@@ -18,7 +16,8 @@ from typing import Any
 import tyro
 
 from experiments.benchmarks import workloads
-from experiments.benchmarks.measuring import CORES, median_seconds
+from experiments.benchmarks.breadth import tables as breadth
+from experiments.benchmarks.measuring import CORES, PEERS_BEST, ask, duration, median_seconds
 from experiments.reporting import write_table
 
 WIDTHS = [7, 16, 40, 64, 100, 256]
@@ -33,29 +32,17 @@ class Bench:
     folder: Path
 
     def ours(self, function: str, graph: str, **arguments: Any) -> dict[str, Any]:
-        return self._call([sys.executable, "-m", "experiments.benchmarks.ours"], {}, function, graph, arguments)
+        return ask(sys.executable, "ours", function, {"data": workloads.export(graph, self.folder), **arguments}, {})
 
     def peer(self, function: str, graph: str, module: str = "peers", **arguments: Any) -> dict[str, Any]:
-        best = {"THP_MEM_ALLOC_ENABLE": "1", "DGLBACKEND": "pytorch"}
-        return self._call(
-            [self.peer_python, "-m", f"experiments.benchmarks.{module}"], best, function, graph, arguments
-        )
-
-    def _call(
-        self, command: list[Any], variables: dict[str, str], function: str, graph: str, arguments: dict[str, Any]
-    ) -> dict[str, Any]:
-        command = [*command, function, json.dumps({"data": workloads.export(graph, self.folder), **arguments})]
-        return json.loads(subprocess.check_output(command, env=os.environ | variables).splitlines()[-1])
+        arguments |= {"data": workloads.export(graph, self.folder)}
+        return ask(self.peer_python, module, function, arguments, PEERS_BEST)
 
     def peer_epochs(self, model: str, graph: str) -> dict[str, dict[str, Any]]:
         small = graph != "large"
         choices = {"layouts": ["dense"] + ["csr", "coo", "cached"] * small, "threads": [1] * small + [CORES]}
         spec = workloads.spec(model, graph)
         return {library: self.peer("epoch", graph, library=library, spec=spec, **choices) for library in ("PyG", "DGL")}
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
 def epochs(bench: Bench, model: str, graphs: list[str]) -> Iterator[Row]:
@@ -218,6 +205,8 @@ SUITES = {
     "processes": processes,
     "own_steps": own_steps,
     "scaling": scaling,
+    "breadth": breadth.calls,
+    "commands": breadth.commands,
 }
 
 

@@ -1,5 +1,6 @@
 """The `gcn-jax` command. JAX loads only once the flags are parsed."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,6 +17,11 @@ from gcn_jax.errors import InputError, printable
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 if every run diverged, 2 for a user's mistake, and 130 after Ctrl-C."""
+    if list(sys.argv[1:] if arguments is None else arguments) == ["--version"]:
+        from importlib.metadata import version
+
+        print("gcn-jax", version("gcn-jax"))
+        return 0
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {printable(message)}", file=sys.stderr)
@@ -32,3 +38,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
+
+
+def run() -> None:
+    """The whole process. Importing and tracing make many objects that last, and looking through them costs a tenth."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -1,7 +1,5 @@
 """Runs the command as `python -m gcn_jax.cli`."""
 
-import sys
+from gcn_jax.cli import run
 
-from gcn_jax.cli import main
-
-sys.exit(main())
+run()

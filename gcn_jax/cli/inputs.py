@@ -11,7 +11,8 @@ from gcn_jax.tables.options import Reading, TableOptions
 
 def check_source(dataset: object, edges: Path | None, nodes: Path | None, options: Reading) -> None:
     if not dataset and edges is None:
-        raise InputError("Name the data: --dataset NAME, or your own tables with --edges and --nodes.")
+        lack = "--nodes needs --edges too" if nodes else "Name the data"
+        raise InputError(f"{lack}: pass --dataset NAME, or your own tables with --edges and --nodes.")
     given = {"edges": edges, "nodes": nodes, **vars(options)}
     for name in (name for name, value in given.items() if value and dataset):
         raise InputError(f"--{name.replace('_', '-')} is for your own tables, and has no effect with --dataset.")

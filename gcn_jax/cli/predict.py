@@ -27,7 +27,7 @@ def predict(
     Args:
         model: The folder that `gcn-jax train --out` wrote.
         out: The file for each node's, graph's or pair's prediction: CSV, or TSV or Parquet if it ends so.
-        edges: The table of edges.
+        edges: The table of edges. The model does not keep its graph, so for a grown one, old and new alike.
         nodes: The table of nodes. Its columns are matched by name; it needs no labels.
         dataset: In place of tables, for a model that was trained with --dataset.
         pairs: For a model of links, a table of the pairs of nodes to score.

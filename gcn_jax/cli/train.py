@@ -1,11 +1,12 @@
 """`gcn-jax train`."""
 
+import contextlib
 import json as json_format
 from pathlib import Path
 from typing import Any
 
 from gcn_jax.cli.devices import DeviceOptions
-from gcn_jax.cli.inputs import check_source, load_and_describe, read_and_describe
+from gcn_jax.cli.inputs import check_source, load_and_describe, read_and_describe, show
 from gcn_jax.errors import printable
 from gcn_jax.runs.settings import Settings
 from gcn_jax.tables.options import TableOptions
@@ -42,27 +43,32 @@ def train(
     import gcn_jax as gj
     from gcn_jax.runs.evaluation import evaluate, evaluation_text
     from gcn_jax.runs.output import check_folder, save_result
+    from gcn_jax.storage.atomic import claimed
     from gcn_jax.training.resuming import discard
 
     gj.cache_compilations()
     writes, unfinished = where.start(), out and out / "unfinished"
     if out:
         check_folder(out, overwrite)
-    data = (
-        load_and_describe(dataset, settings.task) if dataset else read_and_describe(edges, nodes, tables, settings.task)
-    )
-    result = gj.train(
-        data, settings, devices=where.devices, spread=where.spread, checkpoint=unfinished, save_every=save_every
-    )
-    if writes:
-        evaluation = evaluate(result) if out or edges else None
-        if json:
-            print(json_format.dumps({**result.to_json(), "evaluation": evaluation}))
-        else:
-            print(_summary(result), *[evaluation_text(evaluation)] if evaluation else [], sep="\n")
-        if out and unfinished:
-            save_result(result, evaluation, out, overwrite)
-            discard(unfinished)
+    with claimed(out, "training") if out and writes else contextlib.nullcontext():
+        data = (
+            load_and_describe(dataset, settings.task)
+            if dataset
+            else read_and_describe(edges, nodes, tables, settings.task)
+        )
+        result = gj.train(
+            data, settings, devices=where.devices, spread=where.spread, checkpoint=unfinished, save_every=save_every
+        )
+        if writes:
+            evaluation = evaluate(result) if out or edges else None
+            if json:
+                print(json_format.dumps({**result.to_json(), "evaluation": evaluation}))
+            else:
+                print(_summary(result), *[evaluation_text(evaluation)] if evaluation else [], sep="\n")
+            if out and unfinished:
+                save_result(result, evaluation, out, overwrite)
+                discard(unfinished)
+                show([f"wrote the results to {out}"])
     return int(len(result.diverged) == len(result.runs))
 
 

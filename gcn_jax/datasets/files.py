@@ -3,6 +3,7 @@
 import os
 import sys
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from gcn_jax.cache import cache_folder
 from gcn_jax.errors import InputError
 
 TIMEOUT_SECONDS = 10
+DAMAGE = OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error
+"""What reading a damaged archive may raise."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import contextlib
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from gcn_jax.datasets.dataset import Dataset, from_arrays
+from gcn_jax.datasets.files import DAMAGE
 from gcn_jax.datasets.labels import Split, from_file
-from gcn_jax.errors import InputError
+from gcn_jax.errors import InputError, explained
 
 LAYOUTS = "adj_data, adj_indices, adj_indptr, adj_shape and labels; or edges and node_labels; or edge_index and y"
 READ = (
@@ -35,13 +35,11 @@ def read_split(path: Path) -> Split:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    try:
+    with explained(f"Cannot read {path}", TypeError, *DAMAGE):
         if not zipfile.is_zipfile(path):
             raise InputError("it is not a whole .npz archive. Save it again with numpy.savez.")
         with np.load(path, allow_pickle=False) as arrays:
             yield arrays
-    except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
 
 
 def _assemble(arrays: Any, directed: bool, fields: dict[str, Any]) -> Dataset:

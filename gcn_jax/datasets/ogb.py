@@ -3,27 +3,31 @@
 A folder is converted once, in bounded memory, into the cache, and is memory-mapped from there.
 """
 
+import atexit
 import contextlib
 import gzip
 import hashlib
 import itertools
+import os
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from gcn_jax.arrays import MAX_COUNT, chunks
 from gcn_jax.cache import cache_folder
 from gcn_jax.datasets import mapped
 from gcn_jax.datasets.dataset import Dataset
-from gcn_jax.errors import InputError
+from gcn_jax.datasets.files import DAMAGE
+from gcn_jax.errors import InputError, explained
 
 CHUNK_BYTES = 2**23
+SIZES = "sizes.txt"
 PARTS = {"train": "train", "validation": "valid", "test": "test"}
 
 
@@ -38,17 +42,36 @@ def read(folder: Path, **fields: Any) -> Dataset:
         raise InputError(f"{folder} must hold one split, as split/NAME/train.csv.gz and so on; it has {len(splits)}.")
     files = sorted([*folder.glob("raw/*"), *splits[0].iterdir()])
     stamps = repr([(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files])
-    converted = cache_folder("mapped") / hashlib.sha256(stamps.encode()).hexdigest()[:16]
-    if not converted.exists():
-        converted.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=converted.parent) as work:
-            (out := Path(work) / "out").mkdir()
-            _convert(folder / "raw", splits[0], Path(work), out)
-            with contextlib.suppress(OSError):  # Another process may have finished first.
+    converted = _writable_cache() / hashlib.sha256(stamps.encode()).hexdigest()[:16]
+    with filelock.FileLock(converted.with_suffix(".lock")):
+        if not _is_whole(converted):
+            with tempfile.TemporaryDirectory(dir=converted.parent) as work:
+                (out := Path(work) / "out").mkdir()
+                _convert(folder / "raw", splits[0], Path(work), out)
+                (out / SIZES).write_text(_sizes(out), encoding="utf-8")
+                shutil.rmtree(converted, ignore_errors=True)
                 out.rename(converted)
-    return mapped.read(
-        converted, **{"name": folder.resolve().name, "notes": (f"undirected, mapped from {converted}",), **fields}
-    )
+    fields = {"name": folder.resolve().name, "notes": (f"undirected, mapped from {converted}",), **fields}
+    return mapped.read(converted, folder, **fields)
+
+
+def _writable_cache() -> Path:
+    """The cache's folder, or else one that lasts as long as the process."""
+    with contextlib.suppress(OSError):
+        (folder := cache_folder("mapped")).mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    atexit.register(shutil.rmtree, temporary := tempfile.mkdtemp(), ignore_errors=True)
+    return Path(temporary)
+
+
+def _is_whole(converted: Path) -> bool:
+    """Most of its files are optional, so one that a cleaner has removed would not be missed."""
+    return (converted / SIZES).is_file() and (converted / SIZES).read_bytes() == _sizes(converted).encode()
+
+
+def _sizes(converted: Path) -> str:
+    return repr(sorted((path.name, path.stat().st_size) for path in converted.glob("*.npy")))
 
 
 def _convert(raw: Path, split: Path, work: Path, out: Path) -> None:
@@ -111,7 +134,11 @@ def write_undirected(pairs: np.ndarray, count: int, work: Path, out: Path) -> No
 
 def _csv(path: Path, dtype: Any, work: Path) -> np.ndarray:
     widths, binary = set(), work / path.name
-    with _explained(path), gzip.open(path, "rt", encoding="utf-8-sig") as text, binary.open("wb") as file:
+    with (
+        explained(f"Cannot read {path}", *DAMAGE),
+        gzip.open(path, "rt", encoding="utf-8-sig") as text,
+        binary.open("wb") as file,
+    ):
         for lines in itertools.takewhile(bool, (text.readlines(CHUNK_BYTES) for _ in itertools.count())):
             if lines := list(filter(str.strip, lines)):
                 rows = np.loadtxt(lines, dtype, delimiter=",", ndmin=2, quotechar='"')
@@ -123,17 +150,9 @@ def _csv(path: Path, dtype: Any, work: Path) -> np.ndarray:
 
 
 def _member(path: Path, name: str, work: Path) -> np.ndarray | None:
-    with _explained(path), zipfile.ZipFile(path) as archive:
+    with explained(f"Cannot read {path}", *DAMAGE), zipfile.ZipFile(path) as archive:
         if f"{name}.npy" not in archive.namelist():
             return None
         with archive.open(f"{name}.npy") as packed, (work / name).open("wb") as file:
             shutil.copyfileobj(packed, file)
         return np.load(work / name, "r", allow_pickle=False)
-
-
-@contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None

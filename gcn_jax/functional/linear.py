@@ -91,7 +91,7 @@ def with_own_term(operator: Operator, x: Any, weight: jax.Array | None, heard: H
     """What the receivers hear, plus X W unless the weight is None, plus b."""
     own = None if weight is None else own_features(operator, x)
     if heard.weight is not None and not isinstance(own, Operator):
-        return project_sum([heard] + ([] if own is None else [(own, weight)]), bias)  # type: ignore[arg-type]
+        return project_sum([heard] if own is None else [heard, (own, weight)], bias)
     out = heard.x if heard.weight is None else project(heard.x, heard.weight)
     return add_bias(out if weight is None else out + project_receivers(operator, x, weight), bias)
 
@@ -124,7 +124,7 @@ def project(x: Features, weight: jax.Array, bias: jax.Array | None = None) -> ja
     return project_sum([(x, weight)], bias)
 
 
-def project_sum(pairs: Sequence[tuple[Features, jax.Array]], bias: jax.Array | None = None) -> jax.Array:
+def project_sum(pairs: Sequence[tuple[Any, Any]], bias: jax.Array | None = None) -> jax.Array:
     """Σ X W + b. Dense features take one pass together."""
     for x, weight in (pair for pair in pairs if pair[0].shape[-1] != pair[1].shape[0]):
         raise InputError(

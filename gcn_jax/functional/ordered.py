@@ -1,5 +1,6 @@
 """Convolution over ordered neighbourhoods of fixed size (Hechtlinger et al. 2017)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 import scipy.sparse
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import inverse_power, namespace, to_device
+from gcn_jax.arrays import Array, inverse_power, is_concrete, namespace, to_device
 from gcn_jax.errors import InputError
 from gcn_jax.functional.linear import add_bias, convolution, project, sender_features
 from gcn_jax.functional.sage import l2_normalize
-from gcn_jax.kernels.sorting import make_pattern
+from gcn_jax.kernels.sorting import make_pattern, sort_by
 from gcn_jax.operators.adjacency import adjacency
 from gcn_jax.operators.edge_list import read_edges
 from gcn_jax.operators.features import as_features, dense
@@ -34,10 +35,10 @@ def ordered_neighbors(graph: GraphsTuple, k: int, *, similarity: Any = None, imp
     edges = read_edges(graph, similarity, None, None)
     xp, count = namespace(edges), edges.shape[0]
     senders, receivers, weights = (xp.asarray(array) for array in (edges.senders, edges.receivers, edges.weights))
-    by_pair = xp.lexsort((-weights, senders, receivers))
+    by_pair = _ranked(weights, (senders, receivers), count)
     repeated = (xp.diff(senders[by_pair], prepend=-1) == 0) & (xp.diff(receivers[by_pair], prepend=-1) == 0)
     rows = xp.where((senders != receivers)[by_pair] & ~repeated, receivers[by_pair], count)
-    within = xp.lexsort((-weights[by_pair], rows))
+    within = _ranked(weights[by_pair], (rows,), count)
     order, rows = by_pair[within], rows[within]
     ranks = xp.arange(1, len(order) + 1) - xp.searchsorted(rows, rows)
     kept = edges._replace(
@@ -50,6 +51,19 @@ def ordered_neighbors(graph: GraphsTuple, k: int, *, similarity: Any = None, imp
     ranked = kept.with_diagonal(0.0).sort(implementation)
     live = (ranked.receivers < count).astype(ranked.values.dtype)
     return to_device(replace(ranked, values=live, edge_features=ranked.values[:, None].astype(np.int32)))
+
+
+def _ranked(weights: Array, nodes: Sequence[Array], count: int) -> Array:
+    """The stable order by `nodes`, the last of them first, and then from the largest weight."""
+    if not is_concrete(weights, nodes):
+        return jnp.lexsort((-weights, *nodes))
+    # NumPy's own takes ten times as long as counting sorts, here by 16 bits at a time of an integer in the same order.
+    bits, order = (0 - weights).view(f"i{weights.itemsize}"), np.arange(len(weights), dtype=np.int32)
+    bits = np.where(bits < 0, ~bits, bits ^ np.iinfo(bits.dtype).min)
+    digits = [((bits >> shift & 0xFFFF).astype(np.int32), 0xFFFF) for shift in range(0, 8 * bits.itemsize, 16)]
+    for keys, largest in (*digits, *((keys, count) for keys in nodes)):
+        order = sort_by(keys[order], order, order, largest)[2]
+    return order
 
 
 @convolution

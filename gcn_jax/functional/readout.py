@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gcn_jax.arrays import Array, inverse_power, is_concrete, namespace
+from gcn_jax.arrays import Array, float_dtype, is_concrete, namespace, sum_dtype
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.kernels.rows import Pattern, Rows
 from gcn_jax.operators.messages import neighbor_max
@@ -35,6 +35,8 @@ def _readout(x: jax.Array, n_node: jax.Array, how: Readout) -> jax.Array:
     pattern = Pattern(
         Rows(offsets, graphs, members), Rows(jnp.minimum(nodes, offsets[-1]), members, graphs, nodes[:-1])
     )
-    weights = inverse_power(n_node.astype(float), 1)[graphs] if how == "mean" else jnp.ones(len(x))
-    membership = Operator(pattern, weights, nodes[:-1], bipartite=True)
-    return neighbor_max(membership, x) if how == "max" else membership @ x
+    membership = Operator(pattern, jnp.ones(len(x)), nodes[:-1], bipartite=True)
+    if how != "mean":
+        return neighbor_max(membership, x) if how == "max" else membership @ x
+    means = (membership @ x.astype(sum_dtype(x))).T / jnp.maximum(n_node, 1)
+    return means.T.astype(float_dtype(x))

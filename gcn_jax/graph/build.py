@@ -91,11 +91,11 @@ def with_mirror_images(pairs: GraphsTuple) -> GraphsTuple:
     origins, loops = np.arange(len(pairs.senders), dtype=np.int32), pairs.senders == pairs.receivers
     mirrored = ~loops if loops.any() else slice(None)
     # With the mirror images first, a stable sort by sender leaves the receivers in order too.
-    both = (
+    senders, receivers, origins = (
         np.concatenate([mirror[mirrored], own])
         for mirror, own in ((pairs.receivers, pairs.senders), (pairs.senders, pairs.receivers), (origins, origins))
     )
-    _, senders, receivers, origins = sort_by(*both, count=count_nodes(pairs))
+    _, senders, receivers, origins = sort_by(senders, receivers, origins, count_nodes(pairs))
     return _with_sorted_edges(pairs, senders, receivers, jax.tree.map(lambda values: values[origins], pairs.edges))
 
 
@@ -146,8 +146,8 @@ def _merge(graph: GraphsTuple, senders: np.ndarray, receivers: np.ndarray, combi
             )
         return kept
 
-    ends = (array[firsts] if len(repeats) else array for array in (senders, receivers))
-    return _with_sorted_edges(graph, *ends, edges=jax.tree.map(merged, graph.edges))
+    senders, receivers = (array[firsts] if len(repeats) else array for array in (senders, receivers))
+    return _with_sorted_edges(graph, senders, receivers, jax.tree.map(merged, graph.edges))
 
 
 def _with_sorted_edges(graph: GraphsTuple, senders: np.ndarray, receivers: np.ndarray, edges: Any) -> GraphsTuple:

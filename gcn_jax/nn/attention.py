@@ -150,6 +150,7 @@ class GAT(Stack):
     value_dropout: Array = 0.0
     dropout_per_head: bool = False
 
+    known_as = "gat"
     activation = "elu"
     one_hop = True
     convolution: ClassVar[type[GATConv]] = GATConv
@@ -184,4 +185,5 @@ class GAT(Stack):
 class GATv2(GAT):
     """`GAT` made of `GATv2Conv`."""
 
+    known_as = "gatv2"
     convolution = GATv2Conv

@@ -17,9 +17,13 @@ class GAE(GCN):
     dropout: Array = 0.0
     bias: bool = False
 
+    known_as = "gae"
+
 
 class VGAE(GAE):
     """In training, draws the embedding from a learnt normal, and sows its divergence from N(0, I) as a loss."""
+
+    known_as = "vgae"
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         mean = super().convolve(operator, x, layer)

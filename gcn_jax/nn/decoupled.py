@@ -14,7 +14,8 @@ from gcn_jax.functional.propagation import consistency_loss, mean_of_powers, per
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of, parameter, zeros
 from gcn_jax.nn.linear import Linear
-from gcn_jax.nn.stack import Layer, Norm, Stack, normalized
+from gcn_jax.nn.norm import Norm, normalized
+from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.features import dense
 from gcn_jax.operators.operator import Operator
@@ -27,6 +28,7 @@ class SGC(Stack):
     order: int = 2
     input_dropout: Array = 0.0
 
+    known_as = "sgc"
     idle = ("hidden", "first_hidden", "layers", "dropout", "residual", "norm")
 
     @linen.nowrap
@@ -45,6 +47,8 @@ class APPNP(Stack):
     hidden: int = 64
     order: int = 10
     alpha: Array = 0.1
+
+    known_as = "appnp"
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         x = Linear(layer.features, self.bias, name=layer.name)(x)
@@ -71,6 +75,8 @@ class GRAND(linen.Module):
     views: int = 2
     consistency: Array = 1.0
     temperature: Array = 0.5
+
+    known_as = "grand"
 
     @linen.compact
     def __call__(

@@ -34,6 +34,7 @@ class FirstOrderConv(linen.Module):
 class FirstOrder(Stack):
     """A stack of X W₀ + S X W₁."""
 
+    known_as = "first_order"
     one_hop = True
     form: ClassVar[Form] = "two_parameters"
 
@@ -48,10 +49,12 @@ class FirstOrder(Stack):
 class SingleParameter(FirstOrder):
     """A stack of (I + S) X W."""
 
+    known_as = "single_parameter"
     form = "one_parameter"
 
 
 class FirstOrderTerm(FirstOrder):
     """A stack of S X W."""
 
+    known_as = "first_order_term"
     form = "term_only"

@@ -40,6 +40,7 @@ class GCN(Stack):
     normalization: Normalization = "symmetric"
     self_loops: SelfLoops = "fill"
 
+    known_as = "gcn"
     one_hop = True
 
     @property

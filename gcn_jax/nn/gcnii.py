@@ -32,6 +32,8 @@ class GCNII(linen.Module):
     alpha: Array = 0.1
     strength: Array = 0.5
 
+    known_as = "gcnii"
+
     @linen.compact
     def __call__(
         self, graph: GraphsTuple | Operator, x: Any, *, train: bool = False, node_mask: Array | None = None

@@ -56,6 +56,7 @@ class GINConv(linen.Module):
 class GIN(Stack):
     """A stack of `GINConv`, with ε = 0."""
 
+    known_as = "gin"
     one_hop = True
     takes_edge_features = True
 

@@ -43,9 +43,8 @@ def receiver_feature_count(x: Any, operator: Operator) -> int:
 
 def parameter(layer: linen.Module, name: str, *shape: int, init: Callable[..., Any] = glorot_each) -> jax.Array:
     """`layer.param`, which in every call would trace the initialiser just to learn the shape."""
-    if layer.has_variable("params", name) and getattr(held := layer.get_variable("params", name), "shape", 0) == shape:
-        return held
-    return layer.param(name, init, shape)
+    held: Any = layer.get_variable("params", name) if layer.has_variable("params", name) else None
+    return held if getattr(held, "shape", None) == shape else layer.param(name, init, shape)
 
 
 def zeros(layer: linen.Module, name: str, *shape: int) -> jax.Array:

@@ -17,6 +17,7 @@ from gcn_jax.operators.operator import Operator
 class MLP(Stack):
     """ReLU(X W₀) W₁, to any depth: a GCN that never looks at an edge."""
 
+    known_as = "mlp"
     one_hop = True
     idle = ("edge_dropout", "both_directions")
 

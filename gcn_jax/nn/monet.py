@@ -75,6 +75,7 @@ class MoNet(Stack):
     normalize_kernels: bool = True
     share_kernels: bool = False
 
+    known_as = "monet"
     one_hop = True
 
     def setup(self) -> None:

@@ -31,6 +31,7 @@ class OrderedNet(Stack):
 
     neighbors: int = 5
 
+    known_as = "ordered"
     one_hop = True
     idle = ("edge_dropout",)
 

@@ -65,6 +65,8 @@ class PolyNet(Stack):
     order: int = 2
     self_loops: SelfLoops = "remove"
 
+    known_as = "poly"
+
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:
         return papers_laplacian(graph, self_loops=self.self_loops)
@@ -86,6 +88,8 @@ class ChebNet(PolyNet):
     """A stack of `ChebConv`."""
 
     lambda_max: float | None = None
+
+    known_as = "cheb"
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:

@@ -8,11 +8,12 @@ from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array, sum_dtype
+from gcn_jax.functional.probe import through_probe
 from gcn_jax.functional.readout import Readout, readout
 from gcn_jax.functional.sage import l2_normalize
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.linear import Linear
-from gcn_jax.nn.stack import normalized
+from gcn_jax.nn.norm import normalized
 
 
 class Predictor(linen.Module):
@@ -57,7 +58,7 @@ class Predictor(linen.Module):
         if self.probed:
             self.sow("intermediates", "embedding", x := l2_normalize(x))
             if self.has_variable("probe", "kernel"):
-                x = x @ self.get_variable("probe", "kernel") + self.get_variable("probe", "bias")
+                x = through_probe(self.variables["probe"], x)
         if self.readout:
             norm: Any = getattr(self.body, "norm", None)
             x = normalized(

@@ -73,6 +73,7 @@ class SAGE(Stack):
     aggregator: Aggregator = "mean"
     l2_normalize: bool = False
 
+    known_as = "sage"
     one_hop = True
 
     @property

@@ -53,6 +53,7 @@ class SpectralNet(Stack):
 
     frequencies: int = 256
 
+    known_as = "spectral"
     idle = ("edge_dropout",)
 
     @linen.nowrap
@@ -68,3 +69,5 @@ class SplineNet(SpectralNet):
     """A stack of `SpectralConv` whose responses are smooth."""
 
     knots: int = 8
+
+    known_as = "spline"

@@ -2,26 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array, is_zero, to_device
-from gcn_jax.errors import InputError, check_choice
+from gcn_jax.errors import InputError
 from gcn_jax.functional.dropout import drop_edges
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of
+from gcn_jax.nn.norm import Norm, normalized
 from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.features import as_features
 from gcn_jax.operators.halo import Piece
 
-Norm = Literal["layer", "batch"] | None
-
 
 class Layer(NamedTuple):
-    """What `Stack.convolve` is told about the layer it makes."""
+    """What `Stack.convolve` is told about the layer it makes. `features` is its output width."""
 
     name: str
     features: int
@@ -46,14 +45,6 @@ class Directions(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return self.along.shape
-
-
-def normalized(kind: Norm, x: jax.Array, *, name: str, train: bool, node_mask: Array | None) -> jax.Array:
-    check_choice("norm", kind, ("layer", "batch", None))
-    if kind == "batch":
-        mask = None if node_mask is None else node_mask.reshape(-1, *[1] * (x.ndim - 1))
-        return linen.BatchNorm(not train, momentum=0.9, dtype=x.dtype, name=name)(x, mask=mask)
-    return linen.LayerNorm(dtype=x.dtype, name=name)(x) if kind else x
 
 
 class Stack(linen.Module):
@@ -89,6 +80,8 @@ class Stack(linen.Module):
     both_directions: bool | None = field(default=None, kw_only=True)
     first_hidden: int | None = field(default=None, kw_only=True)
 
+    known_as: ClassVar[str]
+    """The name that `--model` takes, for a model that `gcn_jax.nn` exports."""
     activation: ClassVar[str] = "relu"
     one_hop: ClassVar[bool] = False
     """Whether each layer reaches one hop and takes blocks, so that training computes only the rows it needs."""

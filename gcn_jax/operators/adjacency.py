@@ -145,7 +145,7 @@ def _normalize(operator: Operator, normalization: Normalization) -> Operator:
     operator = non_negative(operator)
     xp, dtype = namespace(operator), operator.values.dtype
     into, out_of = (
-        inverse_power(in_degrees(side), power).astype(dtype) if power else xp.ones(side.shape[0], dtype)
+        inverse_power(in_degrees(side), power) if power else xp.ones(side.shape[0], dtype)
         for side, power in zip((operator, operator.T), POWERS[normalization], strict=True)
     )
     if xp is jnp:  # By a kernel that is quicker than gathers, and whose derivative is too.

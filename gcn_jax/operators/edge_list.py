@@ -66,7 +66,8 @@ class EdgeList(NamedTuple):
 
         one = np.ones((), float_dtype(np.ones((), bool) if self.weights is None else self.weights))
         added = nodes, nodes, None if weight == 1 else xp.full(len(nodes), weight, one.dtype), -1 - nodes, mask
-        return EdgeList(*map(joined, self, added, (0, 0, one, 0, True)), *self[len(added) :])
+        arrays: Any = map(joined, self, added, (0, 0, one, 0, True))
+        return self._replace(**dict(zip(self._fields, arrays, strict=False)))
 
     def sort(self, implementation: Implementation) -> Operator:
         """The operator, whose arrays are still on the host if they were concrete."""

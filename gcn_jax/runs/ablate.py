@@ -200,6 +200,7 @@ class _Entry:
             raise InputError(f"Row {label!r} on {data.name}: {error}") from None
         full = self.plans[0].settings
         own = own_objects(changes | varied)
+        own |= {name: value for name, value in sorted((changes | varied).items()) if name not in NAMES}
         self.digest, self.splits = digest, [plan.settings.split for plan in self.plans]
         self.row = Row(data.name, label, {name: name_of(value) for name, value in varied.items()}, full, self.plans[0])
         # More seeds may be added to a folder later, so they are no part of what it holds.

@@ -67,7 +67,8 @@ def expand(
         # A random search may draw a combination twice, and then runs it once.
         if label in expanded and (samples is None or expanded[label] != fixed | varied):
             raise InputError(
-                f"Two rows are both {label!r}; list each value once, and give your own models distinct names."
+                f"Two rows are both {label!r}; list each value once, or tell them apart, as in "
+                'rows=[{"name": ..., "model": ...}, ...].'
             )
         expanded[label] = fixed | varied
     return expanded
@@ -83,7 +84,6 @@ def _describe(settings: Mapping[str, Any]) -> str:
 
 
 def _check_may_vary(name: str) -> None:
-    check_name(name)
     if name in SHARED:
         raise InputError(f"{name} is shared by all rows, so that their runs can be paired; set it once.")
 
@@ -92,6 +92,7 @@ def _options(name: str, values: Any) -> list[Any] | Range:
     """From a list, or from text: "a,b,c", "low..high" or "log:low..high"."""
     _check_may_vary(name)
     if isinstance(values, str):
+        check_name(name)  # A model's other fields have no known type, and come as lists.
         if bounds := re.fullmatch(r"\s*(log:)?(.+?)\.\.(.+)", values):
             low, high = (_from_text(name, text) for text in bounds.group(2, 3))
             Settings().updated(**{name: low}).updated(**{name: high})

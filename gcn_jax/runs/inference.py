@@ -9,14 +9,16 @@ import scipy.sparse
 from flax import linen
 from jraph import GraphsTuple
 
+from gcn_jax.arrays import power_of_two
 from gcn_jax.functional.ordered import cosines
+from gcn_jax.functional.probe import through_probe
 from gcn_jax.graph.batching import pad
 from gcn_jax.graph.checks import count_nodes
 from gcn_jax.nn import OrderedNet
 from gcn_jax.operators.adjacency import bipartite
 from gcn_jax.sampling.neighbors import Neighbors
 from gcn_jax.sampling.padding import FeatureRows
-from gcn_jax.training.sampled import exact_outputs
+from gcn_jax.training.exact import exact_outputs
 from gcn_jax.training.task import as_seen_by
 
 LEAST_NODES, LEAST_ENTRIES = 256, 2048
@@ -24,7 +26,7 @@ DOUBLING_UP_TO = 2**18  # Above it, padding costs more than compiling, and sizes
 
 
 def bucket(size: int, least: int) -> int:
-    power = max(least, 1 << (size - 1).bit_length())
+    power = max(least, power_of_two(size))
     step = power if power <= DOUBLING_UP_TO else power // 16
     return -(-max(size, 1) // step) * step
 
@@ -75,7 +77,7 @@ def in_layers(module: Any, variables: Any, graph: Neighbors, features: FeatureRo
     variables = {name: tree for name, tree in variables.items() if name != "probe"}
     outputs, inputs = exact_outputs(module, variables, depth, graph, features)
     if probe:
-        return outputs @ np.asarray(probe["kernel"]) + np.asarray(probe["bias"]), outputs
+        return through_probe(jax.device_get(probe), outputs), outputs
     return outputs, inputs if depth > 1 else outputs
 
 

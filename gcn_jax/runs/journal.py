@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from gcn_jax.errors import InputError
 from gcn_jax.runs.output import FORMAT
-from gcn_jax.storage.atomic import atomically
+from gcn_jax.storage.atomic import atomically, claimed
 
 Record = dict[str, Any]
 
@@ -25,13 +23,7 @@ def open_journal(
         return
     folder.mkdir(parents=True, exist_ok=True)
     _check_owner(folder, rows)
-    with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
-        except filelock.Timeout:
-            raise InputError(
-                f"Another ablation is running in {folder}; wait for it, or choose another folder."
-            ) from None
+    with claimed(folder, "ablation"), contextlib.ExitStack() as stack:
         if not _check_owner(folder, rows):
             with atomically(folder / "sweep.json") as path:
                 path.write_text(json.dumps({"format": FORMAT, "rows": rows}, indent=1) + "\n", encoding="utf-8")

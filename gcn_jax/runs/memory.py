@@ -39,9 +39,13 @@ def needed(plan: Plan, nodes: float | None = None, edges: float | None = None) -
     pruned = getattr(plan.model, "takes_blocks", False) and isinstance(data, Dataset)
     few = pruned and nodes is None and len(data.splits[settings.split].train) < data.num_nodes / 100
     kept = 2 if few else (settings.layers or 2) + 1  # Arrays of the hidden width.
-    width = (settings.hidden or 16) * (settings.heads or 1) * (2 if settings.precision == "bfloat16" else 4)
     nodes, edges = (data.num_nodes, len(data.graph.senders)) if nodes is None or edges is None else (nodes, edges)
-    return ENTRY_BYTES * (edges + nodes) + nodes * (inputs + kept * width)
+    return _bytes(settings, nodes, edges, inputs, kept)
+
+
+def _bytes(settings: Settings, nodes: float, edges: float, input_bytes: float, hidden_arrays: int) -> float:
+    row = (settings.hidden or 16) * (settings.heads or 1) * (2 if settings.precision == "bfloat16" else 4)
+    return ENTRY_BYTES * (edges + nodes) + nodes * (input_bytes + hidden_arrays * row)
 
 
 def fits(plan: Plan, devices: int = 1) -> bool:
@@ -55,8 +59,7 @@ def fits(plan: Plan, devices: int = 1) -> bool:
 
 def is_tight(graph: GraphsTuple, settings: Settings) -> bool:
     """Whether one pass over the whole graph may take half of what is free."""
-    row = 4 * (count_features(graph) + 3 * (settings.hidden or 16) * (settings.heads or 1))
-    return 2 * (ENTRY_BYTES * len(graph.senders) + count_nodes(graph) * row) > available()
+    return 2 * _bytes(settings, count_nodes(graph), len(graph.senders), 4 * count_features(graph), 3) > available()
 
 
 def check(plan: Plan, devices: int = 1) -> None:

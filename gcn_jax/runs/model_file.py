@@ -13,7 +13,7 @@ from gcn_jax.graph.build import from_edges
 from gcn_jax.runs.features import DEGREES
 from gcn_jax.runs.home import Home
 from gcn_jax.runs.networks import build_model
-from gcn_jax.runs.own_models import as_model
+from gcn_jax.runs.own_models import as_model, checked_fields
 from gcn_jax.runs.result import environment
 from gcn_jax.runs.settings import Settings
 from gcn_jax.runs.trained import TrainedModel
@@ -29,6 +29,7 @@ def write_model(model: TrainedModel, path: Path) -> None:
     record = {
         "own_model": model.is_own,
         "settings": model.settings.given(),
+        "fields": model.fields,
         **{name: getattr(model, name) for name in PLAIN_FIELDS},
         "schema": model.schema and dataclasses.asdict(model.schema),
         "home": model.home and {"ids": model.home.ids, "edges": model.home.edges},
@@ -63,7 +64,8 @@ def load_model(path: str | Path, *, model: Any = None) -> TrainedModel:
         raise InputError(f"{path} is damaged, or from a newer gcn_jax; upgrade, or train again. ({error})") from None
     if kind is None:
         raise InputError(f"{path} holds the weights of your own {settings.model}; call load_model(path, model=...).")
-    trained = TrainedModel(build_model(kind, settings, len(record["classes"])), settings=settings, **fields)
+    body = build_model(kind, settings, len(record["classes"]), checked_fields(kind, record.get("fields", {})))
+    trained = TrainedModel(body, settings=settings, **fields)
     if not record["own_model"]:
         _check_weights(trained, path)
     return trained

@@ -30,8 +30,8 @@ def head_for(settings: Settings, classes: int) -> Head | None:
     return head if head.readout or head.rescaled or head.probed else None
 
 
-def build_model(model: Any, settings: Settings, classes: int) -> linen.Module:
-    """From a class and the settings that it has fields for; a finished module stays as it is."""
+def build_model(model: Any, settings: Settings, classes: int, fields: dict[str, Any]) -> linen.Module:
+    """From a class, the settings that it has fields for, and its other `fields`; a finished module stays as it is."""
     if not isinstance(model, type):
         return model
     width = (
@@ -39,7 +39,9 @@ def build_model(model: Any, settings: Settings, classes: int) -> linen.Module:
     )
     taken = settings.given().keys() & fields_of(model).keys()
     return model(
-        classes=width, **{name: None if (value := getattr(settings, name)) == "none" else value for name in taken}
+        classes=width,
+        **fields,
+        **{name: None if (value := getattr(settings, name)) == "none" else value for name in taken},
     )
 
 

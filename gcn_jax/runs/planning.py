@@ -14,7 +14,7 @@ from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.checks import count_features
 from gcn_jax.graph.convert import to_scipy
 from gcn_jax.runs.networks import build_model
-from gcn_jax.runs.own_models import as_model, fields_of, own_defaults
+from gcn_jax.runs.own_models import as_model, checked_fields, fields_of, own_defaults
 from gcn_jax.runs.plan import RANKINGS, RATES, Data, Plan
 from gcn_jax.runs.recipes import BEST, MODELS, recipe
 from gcn_jax.runs.settings import MODEL_SETTINGS, Settings, name_of
@@ -39,7 +39,9 @@ def make_plan(data: Data, settings: Settings, changes: dict[str, Any]) -> Plan:
     if not isinstance(settings, Settings):
         raise InputError(f"settings must be a Settings, not {settings!r}; name the others, as in model=... .")
     own = own_objects(changes)
-    asked = settings.updated(**changes | {name: name_of(thing) for name, thing in own.items()})
+    others = checked_fields(own.get("model") or MODELS.get(str(changes.get("model") or settings.model)), changes)
+    named = {name: name_of(value) if name in own else value for name, value in changes.items() if name not in others}
+    asked = settings.updated(**named)
     best = _best_recipe(asked, data.name)
     task = _checked_task(asked, data)
     name = asked.model or best.get("model") or {"link": "gae", "unsupervised": "sage"}.get(task, "gcn")
@@ -85,7 +87,10 @@ def make_plan(data: Data, settings: Settings, changes: dict[str, Any]) -> Plan:
     full = Settings(**values)
     _check_against_data(full, data)
     plan = Plan(
-        data, full, build_model(model, full, data.num_classes), _optimizer(own.get("optimizer") or full.optimizer)
+        data,
+        full,
+        build_model(model, full, data.num_classes, others),
+        _optimizer(own.get("optimizer") or full.optimizer),
     )
     if full.fanout and not getattr(plan.model, "can_sample", False):
         raise InputError(

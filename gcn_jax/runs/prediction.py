@@ -1,12 +1,13 @@
 """What a trained model says about a graph."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import expit, softmax
+import scipy
 
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.storage.atomic import atomically
@@ -94,8 +95,8 @@ def interpreted(
     names = np.array(classes, object)
     if task == "multilabel":
         labels = np.array([";".join(names[row]) for row in outputs > 0], object)
-        return Prediction(ids, classes, embeddings, labels, expit(outputs))
-    probabilities = softmax(outputs, axis=-1)
+        return Prediction(ids, classes, embeddings, labels, scipy.special.expit(outputs))
+    probabilities = scipy.special.softmax(outputs, axis=-1)
     return Prediction(ids, classes, embeddings, names[decide(probabilities, threshold)], probabilities)
 
 
@@ -104,7 +105,7 @@ def scored_pairs(nodes: Prediction, sources: np.ndarray, targets: np.ndarray) ->
     for start in range(0, len(scores), 2**16):
         part = slice(start, start + 2**16)
         scores[part] = np.einsum("ij,ij->i", nodes.embeddings[sources[part]], nodes.embeddings[targets[part]])
-    return {"source": nodes.ids[sources], "target": nodes.ids[targets], "probability": expit(scores)}
+    return {"source": nodes.ids[sources], "target": nodes.ids[targets], "probability": scipy.special.expit(scores)}
 
 
 def check_file(path: Path, overwrite: bool) -> None:
@@ -113,6 +114,8 @@ def check_file(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists; choose another name or pass --overwrite.")
     path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write to {path.parent}; choose another folder.")
 
 
 def decide(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:

@@ -7,29 +7,9 @@ from flax import linen
 from gcn_jax import nn
 from gcn_jax.datasets import Dataset, Graphs
 
-MODELS: dict[str, type[linen.Module]] = {
-    "gcn": nn.GCN,
-    "mlp": nn.MLP,
-    "spectral": nn.SpectralNet,
-    "spline": nn.SplineNet,
-    "poly": nn.PolyNet,
-    "cheb": nn.ChebNet,
-    "first_order": nn.FirstOrder,
-    "single_parameter": nn.SingleParameter,
-    "first_order_term": nn.FirstOrderTerm,
-    "gat": nn.GAT,
-    "gatv2": nn.GATv2,
-    "sage": nn.SAGE,
-    "monet": nn.MoNet,
-    "ordered": nn.OrderedNet,
-    "sgc": nn.SGC,
-    "appnp": nn.APPNP,
-    "gcnii": nn.GCNII,
-    "grand": nn.GRAND,
-    "gin": nn.GIN,
-}
-NODE_MODELS = tuple(MODELS)
-MODELS |= {"gae": nn.GAE, "vgae": nn.VGAE}
+MODELS: dict[str, type[linen.Module]] = dict(
+    sorted((kind.known_as, kind) for kind in map(vars(nn).__getitem__, nn.__all__) if "known_as" in vars(kind))
+)
 
 GENERAL = {
     "normalize_features": False,

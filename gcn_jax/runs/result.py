@@ -11,8 +11,8 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 from flax import linen
-from scipy.special import softmax
 
 from gcn_jax.errors import InputError
 from gcn_jax.runs.features import feature_rows
@@ -117,7 +117,7 @@ class Result:
             )
         if task != "classification":
             return outputs if task == "regression" else (outputs > 0).astype(int)
-        return decide(outputs if self.threshold is None else softmax(outputs, axis=-1), self.threshold)
+        return decide(outputs if self.threshold is None else scipy.special.softmax(outputs, axis=-1), self.threshold)
 
     @functools.cached_property
     def threshold(self) -> float | None:
@@ -132,7 +132,7 @@ class Result:
         outputs = self.best.outputs[nodes]
         if self.settings.inductive and len(nodes):
             outputs = validation_outputs(self.plan.at_split(self.best.split), self.best.variables)
-        return best_threshold(softmax(outputs, axis=-1)[:, 1], data.labels[nodes])
+        return best_threshold(scipy.special.softmax(outputs, axis=-1)[:, 1], data.labels[nodes])
 
     def embeddings(self) -> np.ndarray:
         """What the best run's model sows as "embedding", which for ours is the last layer's input; else its logits."""
@@ -142,7 +142,10 @@ class Result:
             return self.best.outputs
         if self.settings.fanout:
             return in_layers(
-                self.model, variables, neighbors_for(plan.model, data.graph), feature_rows(data.graph, plan.settings)
+                self.model,
+                variables,
+                neighbors_for(plan.model, data.graph),
+                feature_rows(plan.model, data.graph, plan.settings),
             )[1]
         forward = compile_forward(self.model)
 

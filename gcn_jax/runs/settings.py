@@ -1,6 +1,5 @@
 """The settings of a run: the Python argument, the flags and the saved record in one. This module loads no JAX."""
 
-import difflib
 import math
 import numbers
 import re
@@ -8,7 +7,7 @@ import typing
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from gcn_jax.errors import InputError, check_choice
+from gcn_jax.errors import InputError, check_choice, guess
 
 # Half-open ranges, for the settings that have one.
 _RANGES: dict[str, Any] = {
@@ -194,8 +193,7 @@ MODEL_SETTINGS = (*NAMES[NAMES.index("hidden") : NAMES.index("epochs")], "both_d
 
 def check_name(name: str) -> None:
     if name not in NAMES:
-        guess = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, NAMES, 1))
-        raise InputError(f"There is no setting {name!r}.{guess} The settings are {', '.join(NAMES)}.")
+        raise InputError(f"There is no setting {name!r}.{guess(name, NAMES)} The settings are {', '.join(NAMES)}.")
 
 
 def kind_of(name: str) -> Any:

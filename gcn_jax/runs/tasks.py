@@ -11,14 +11,14 @@ from jraph import GraphsTuple
 
 from gcn_jax.datasets import Dataset, Graphs, Links, Signals
 from gcn_jax.graph.build import from_edges
-from gcn_jax.runs.features import as_matrix, fastest_form, feature_rows, graph_features
+from gcn_jax.runs.features import feature_rows, features_for, graph_features, is_sparse
 from gcn_jax.runs.plan import Plan
 from gcn_jax.runs.settings import fanouts_of
 from gcn_jax.sampling.neighbors import Neighbors, index_neighbors, without_edges
 from gcn_jax.training import loop
+from gcn_jax.training.exact import exact_outputs
 from gcn_jax.training.graphs import collection
 from gcn_jax.training.partitioned import partitioned_tasks
-from gcn_jax.training.sampled import exact_outputs
 from gcn_jax.training.streams import Stream, WalkStream
 from gcn_jax.training.task import Folds, Task, example_task, graph_task, link_task, node_task, prepared
 
@@ -30,7 +30,7 @@ def full_task(plan: Plan) -> Task | Folds:
     if isinstance(data, Links):
         graph, *pairs = data.split_at(settings.split)
         features, parts = (
-            as_matrix(graph.nodes, data.num_nodes, normalized),
+            features_for(model, graph, normalized),
             dict(zip(("validation", "test"), pairs, strict=True)),
         )
         return link_task(model, graph, features, parts, metrics, settings.negatives or 0, dtype)
@@ -43,7 +43,7 @@ def full_task(plan: Plan) -> Task | Folds:
     if isinstance(data, Signals):
         return example_task(data.operators, data.x, data.labels, parts, metrics, batch_size, dtype)
     fixed_input = settings.input_dropout is not None and not {"input_dropout", "edge_dropout"} & plan.traced.keys()
-    features = fastest_form(data, normalized)
+    features = features_for(model, data.graph, normalized, is_sparse(data))
     on = functools.partial(
         node_task, model, metrics=metrics, fixed_input=fixed_input and not settings.both_directions, dtype=dtype
     )
@@ -68,7 +68,7 @@ def full_task(plan: Plan) -> Task | Folds:
 def shared_tasks(plan: Plan, devices: int, local: Sequence[int]) -> list[Task]:
     """The nodes shared out among devices: a task for each of the `local` ones."""
     data: Any = plan.data
-    parts, features = data.splits[plan.settings.split]._asdict(), feature_rows(data.graph, plan.settings)
+    parts, features = data.splits[plan.settings.split]._asdict(), feature_rows(plan.model, data.graph, plan.settings)
     return partitioned_tasks(plan.model, data.graph, features, data.labels, parts, plan.metrics, devices, local)
 
 
@@ -78,7 +78,10 @@ def sampled_task(plan: Plan, devices: int = 1) -> Stream:
     graphs = dict.fromkeys(parts, neighbors_for(plan.model, data.graph))
     for part in ("train", "validation") if settings.inductive else ():
         graphs[part] = neighbors_for(plan.model, without_edges(data.graph, at=_hidden_from(part, data, settings.split)))
-    kind, features = WalkStream if settings.task == "unsupervised" else Stream, feature_rows(data.graph, settings)
+    kind, features = (
+        WalkStream if settings.task == "unsupervised" else Stream,
+        feature_rows(plan.model, data.graph, settings),
+    )
     return kind(
         graphs,
         features,

@@ -46,7 +46,8 @@ def train(
         save_every: The seconds between two such saves.
         **changes: Any fields of `Settings`. `model` may also be your own Linen module, called as
             `model(operator, x, train=...)`, or its class, which is given `classes` and the settings that it has
-            fields for, or a propagation rule for a GCN: a function from the graph to an operator.
+            fields for, and any other of its fields that is named here. Or a propagation rule for a GCN: a function
+            from the graph to an operator.
             `optimizer` may also be an optax optimiser, or a function from the learning rate to one.
 
     >>> train("karate", epochs=50).test.mean > 0.9

@@ -19,9 +19,10 @@ from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.build import to_undirected
 from gcn_jax.graph.checks import check_graph, checked_indices, count_features, count_nodes
 from gcn_jax.runs import inference, memory
-from gcn_jax.runs.features import as_matrix, feature_rows, graph_features
+from gcn_jax.runs.features import feature_rows, features_for, graph_features
 from gcn_jax.runs.home import Home, digest
 from gcn_jax.runs.networks import build_model, with_head
+from gcn_jax.runs.own_models import PLAIN, other_fields
 from gcn_jax.runs.prediction import Prediction, interpreted, scored_pairs
 from gcn_jax.runs.recipes import MODELS
 from gcn_jax.runs.result import Result
@@ -97,8 +98,14 @@ class TrainedModel:
         """Whether the settings alone cannot build the module again."""
         kind = type(self.body)
         return kind is not MODELS.get(str(self.settings.model)) or self.body != build_model(
-            kind, self.settings, len(self.classes)
+            kind, self.settings, len(self.classes), self.fields
         )
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The body's fields that are no settings, as far as a checkpoint can record them."""
+        held = {name: getattr(self.body, name) for name in other_fields(type(self.body))}
+        return {name: value for name, value in held.items() if isinstance(value, PLAIN)}
 
     def predict(
         self, edges: Any, nodes: Any = None, *, pairs: Any = None, attention: bool = False, **reading: Any
@@ -130,10 +137,10 @@ class TrainedModel:
         if not attention and (
             settings.fanout or (getattr(self.body, "can_sample", False) and memory.is_tight(seen, settings))
         ):
-            rows = neighbors_for(self.body, seen), feature_rows(seen, settings)
+            rows = neighbors_for(self.body, seen), feature_rows(self.body, seen, settings)
             (outputs, embeddings), weights = inference.in_layers(self.module, self.variables, *rows), dict[str, Any]()
         else:
-            x = as_matrix(seen.nodes, len(ids), bool(settings.normalize_features))
+            x = features_for(self.body, seen, bool(settings.normalize_features))
             outputs, embeddings, weights = self._run(seen, x, attention)
         table = _attention_table(weights, ids, np.argsort(np.arange(len(ids))[places])) if attention else None
         prediction = interpreted(ids, outputs[places], embeddings[places], settings.task, self.classes, self.threshold)

@@ -1,13 +1,12 @@
 """A model's exact output on a large graph: one layer at a time, and each in chunks of a bounded number of edges."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from gcn_jax.arrays import MAX_COUNT
+from gcn_jax.arrays import MAX_COUNT, power_of_two
 from gcn_jax.operators.operator import Operator
 from gcn_jax.sampling.memory import scratch
 from gcn_jax.sampling.neighbors import Neighbors
@@ -48,12 +47,12 @@ def _outputs(
     sizes = graph.sizes(MAX_COUNT)[targets]
     ends = np.concatenate([[0], np.cumsum(sizes)])
     # Powers of two, so that graphs of like size share a compilation.
-    entries = _round_up(max(min(ends[-1], CHUNK_ENTRIES), largest_total(sizes, 1)))
-    rows = min(_round_up(1.25 * len(targets) * entries / max(ends[-1], 1)), _round_up(len(targets)), CHUNK_ROWS)
-    senders = max(min(rows + entries, _round_up(len(graph))), rows)
+    entries = power_of_two(max(min(ends[-1], CHUNK_ENTRIES), largest_total(sizes, 1)))
+    rows = min(power_of_two(1.25 * len(targets) * entries / max(ends[-1], 1)), power_of_two(len(targets)), CHUNK_ROWS)
+    senders = max(min(rows + entries, power_of_two(len(graph))), rows)
     sampler = NeighborSampler(graph, [], rows)
     sampler.hops = [Hop(MAX_COUNT, (rows, senders), entries)]
-    nonzeros = _round_up(features.entries(senders))
+    nonzeros = power_of_two(features.entries(senders))
 
     def chunks() -> Iterator[np.ndarray]:
         start = 0
@@ -67,7 +66,3 @@ def _outputs(
 
     for chunk, block, x in prefetched(prepare, chunks(), workers=2):
         yield chunk, np.asarray(layer(index, block, x))
-
-
-def _round_up(size: float) -> int:
-    return 1 << max(math.ceil(size) - 1, 0).bit_length()

@@ -3,30 +3,12 @@
 Each draw is a hash of the seed and of the node that makes it. A node thus draws alike in whichever batch it is.
 """
 
-import contextlib
-from collections.abc import Callable
-from typing import Any
-
 import numba
 import numpy as np
 
+from gcn_jax.kernels.host_loop import host_loop
+
 Array = np.ndarray
-
-
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba raises where its cache cannot be written or is damaged, which must cost only a compilation."""
-    forms = [numba.njit(function, nogil=True)]
-    with contextlib.suppress(RuntimeError):
-        forms.append(numba.njit(function, nogil=True, cache=True))
-
-    def call(*arguments: Any) -> Any:
-        if len(forms) > 1:
-            with contextlib.suppress(Exception):  # A damaged pickle can raise anything, and does so before the loop.
-                return forms[-1](*arguments)
-            del forms[1:]
-        return forms[0](*arguments)
-
-    return call
 
 
 @numba.njit
@@ -38,7 +20,7 @@ def _below(bound: int, seed: int, node: int, turn: int) -> int:
     return int(np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53 * bound)
 
 
-@_compiled
+@host_loop
 def choose(offsets: Array, nodes: Array, fanout: int, loops: Array, seed: int, most: int) -> tuple[Array, Array, Array]:
     """Up to `fanout` distinct edges into each node, by Floyd's algorithm, and -1 - node for an added loop.
 
@@ -68,14 +50,14 @@ def choose(offsets: Array, nodes: Array, fanout: int, loops: Array, seed: int, m
     return starts, edges[:count], scales[:count]
 
 
-@_compiled
+@host_loop
 def follow(senders: Array, edges: Array, columns: Array) -> None:
     """A loop of its own, so that many of these reads, which all miss the cache, are under way at once."""
     for entry, edge in enumerate(edges):
         columns[entry] = senders[edge] if edge >= 0 else -1 - edge
 
 
-@_compiled
+@host_loop
 def renumber(columns: Array, nodes: Array, count: int, places: Array) -> int:
     """Turns nodes into their places in `nodes`, to which new ones are appended. Returns its new length.
 
@@ -91,7 +73,7 @@ def renumber(columns: Array, nodes: Array, count: int, places: Array) -> int:
     return count
 
 
-@_compiled
+@host_loop
 def index_by_sender(starts: Array, columns: Array, count: int) -> tuple[Array, Array, Array, Array, Array]:
     """Each entry's row; then the offsets, rows, columns and stored places of the transpose. Padding stays last."""
     real, size = starts[-1], len(columns)
@@ -110,7 +92,7 @@ def index_by_sender(starts: Array, columns: Array, count: int) -> tuple[Array, A
     return rows, offsets[:-1], senders, receivers, stored_at
 
 
-@_compiled
+@host_loop
 def walk(offsets: Array, senders: Array, nodes: Array, steps: Array, seed: int) -> Array:
     """Where a uniform random walk of so many steps from each node ends. One that is stuck stays."""
     ends = nodes.copy()
@@ -122,14 +104,14 @@ def walk(offsets: Array, senders: Array, nodes: Array, steps: Array, seed: int) 
     return ends
 
 
-@_compiled
+@host_loop
 def mark_senders(offsets: Array, senders: Array, nodes: Array, marks: Array) -> None:
     for node in nodes:
         for edge in range(offsets[node], offsets[node + 1]):
             marks[senders[edge]] = True
 
 
-@_compiled
+@host_loop
 def count_into(counts: Array, keys: Array) -> bool:
     """Adds how often each key occurs. Returns whether they ascend."""
     ascending, last = True, 0
@@ -139,7 +121,7 @@ def count_into(counts: Array, keys: Array) -> bool:
     return ascending
 
 
-@_compiled
+@host_loop
 def distribute(cursors: Array, keys: Array, values: Array, out: Array) -> None:
     """A counting sort's second pass: each value goes to its key's cursor, which moves on."""
     for place, key in enumerate(keys):
@@ -147,7 +129,7 @@ def distribute(cursors: Array, keys: Array, values: Array, out: Array) -> None:
         cursors[key] += 1
 
 
-@_compiled
+@host_loop
 def merge_repeats(offsets: Array, senders: Array, receivers: Array) -> int:
     """Sorts each row, moves its distinct senders to the front, and writes their receivers. Returns how many."""
     count = 0
@@ -160,7 +142,7 @@ def merge_repeats(offsets: Array, senders: Array, receivers: Array) -> int:
     return count
 
 
-@_compiled
+@host_loop
 def degrees(offsets: Array, senders: Array, weights: Array, looped: Array) -> Array:
     """The weighted in- and out-degrees. Notes who has a loop. Without weights, each edge weighs 1."""
     sums = np.zeros((2, len(looped)))

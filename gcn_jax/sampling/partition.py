@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from gcn_jax.operators.halo import Piece
 from gcn_jax.operators.operator import Operator
@@ -80,6 +79,8 @@ def partition(operator: Operator, features: FeatureRows, devices: int, local: Se
 
 def _owners(entries: scipy.sparse.csr_array, devices: int) -> np.ndarray:
     """Runs of like work in a breadth-first order, for a graph with locality; and for one without, a deal by degree."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
     count, degrees = entries.shape[0], np.diff(entries.indptr)
     owners, order = np.empty((2, count), np.int32), reverse_cuthill_mckee(entries, symmetric_mode=True)
     work = np.cumsum(1 + degrees[order] * count / max(entries.nnz, 1))

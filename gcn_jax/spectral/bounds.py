@@ -100,17 +100,20 @@ def _bounds(laplacian: Operator) -> Bounds:
     magnitudes = laplacian.with_values(jnp.abs(laplacian.values)) @ jnp.ones(count, dtype)
     unit = jnp.maximum(per_graph(magnitudes, jax.ops.segment_max), jnp.finfo(dtype).tiny)
 
-    def step(carry: Any, _: None) -> tuple[Any, Any]:
-        previous, vector, beta = carry
+    def step(number: jax.Array, carry: Any) -> Any:
+        previous, vector, beta, alphas, betas = carry
         image = laplacian @ vector / spread(unit) - spread(beta) * previous
         alpha = per_graph(image * vector)
         image -= spread(alpha) * vector
         square = per_graph(image * image)
-        return (vector, image * spread(inverse_power(square, 0.5)), jnp.sqrt(square)), (alpha, beta)
+        following = image * spread(inverse_power(square, 0.5))
+        return vector, following, jnp.sqrt(square), alphas.at[number].set(alpha), betas.at[number].set(beta)
 
     first = start * spread(inverse_power(per_graph(start * start), 0.5))
-    _, (alphas, betas) = jax.lax.scan(step, (first, first, jnp.zeros(len(sizes), dtype)), length=STEPS)
-    high, low = _top_eigenvalue(jnp.stack([alphas, -alphas], 1), betas[:, None]) * jnp.array([[1], [-1]]) * unit
+    blank = jnp.zeros((STEPS, len(sizes)), dtype)
+    steps = jnp.minimum(sizes.max() + (STEPS - EXACT_NODES), STEPS)  # Tiny graphs run out of directions sooner.
+    *_, alphas, betas = jax.lax.fori_loop(0, steps, step, (first, first, blank[0], blank, blank))
+    high, low = _top_eigenvalue(jnp.stack([alphas, -alphas], 1), betas[:, None], steps) * jnp.array([[1], [-1]]) * unit
     slack = jnp.where(sizes > EXACT_NODES, MARGIN * (high - jnp.minimum(low, 0)), 0)
     # With weights that are not negative, no Laplacian has an eigenvalue above twice its largest diagonal.
     cap = jnp.maximum(2 * per_graph(diagonal, jax.ops.segment_max), 0)
@@ -122,16 +125,16 @@ def _bounds(laplacian: Operator) -> Bounds:
     return Bounds(jnp.where(symmetric, low, 0), jnp.where(symmetric, jnp.where(sizes > 0, high, 0), cap), symmetric)
 
 
-def _top_eigenvalue(alphas: jax.Array, betas: jax.Array) -> jax.Array:
+def _top_eigenvalue(alphas: jax.Array, betas: jax.Array, size: jax.Array) -> jax.Array:
     """Of tridiagonal T with eigenvalues in [-1, 1], by bisection: x is above all if x - T has positive pivots."""
 
     def halve(interval: Any, _: None) -> tuple[Any, None]:
         middle = sum(interval) / 2
 
-        def pivot(previous: jax.Array, row: Any) -> tuple[jax.Array, None]:
-            return jnp.where(previous > 0, middle - row[0] - row[1] ** 2 / previous, -1), None
+        def pivot(row: jax.Array, previous: jax.Array) -> jax.Array:
+            return jnp.where(previous > 0, middle - alphas[row] - betas[row] ** 2 / previous, -1)
 
-        above = jax.lax.scan(pivot, jnp.ones_like(middle), (alphas, betas))[0] > 0
+        above = jax.lax.fori_loop(0, size, pivot, jnp.ones_like(middle)) > 0
         return (jnp.where(above, interval[0], middle), jnp.where(above, middle, interval[1])), None
 
     edge = jnp.full_like(alphas[0], 1.001)

@@ -1,6 +1,7 @@
 """Graclus coarsening and graph max pooling, as in Defferrard et al. (2016)."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -9,12 +10,14 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array, inverse_power
 from gcn_jax.errors import InputError
-from gcn_jax.graph.build import from_edges, require_concrete
-from gcn_jax.graph.checks import graph_ids
-from gcn_jax.operators.adjacency import adjacency, bipartite
-from gcn_jax.operators.features import to_scipy
+from gcn_jax.graph.build import merge_edges, require_concrete
+from gcn_jax.graph.checks import count_nodes
+from gcn_jax.operators.adjacency import bipartite
+from gcn_jax.operators.edge_list import read_edges
 from gcn_jax.operators.messages import neighbor_max
 from gcn_jax.operators.operator import Operator, as_array
+
+SMALLEST_COMPILED = 20_000  # Edges. Python matches fewer in far less time than Numba takes to load.
 
 
 class Coarsening(NamedTuple):
@@ -33,32 +36,31 @@ def graclus(graph: GraphsTuple, levels: int = 1, *, seed: int | None = 0) -> Coa
     first if `seed` is None, go by increasing degree.
     """
     require_concrete(graph)
-    matrix = to_scipy(adjacency(graph)).astype(float)
-    if levels < 1 or abs(matrix - matrix.T).sum() > 1e-6 * abs(matrix).sum() or (matrix.data < 0).any():
+    count = count_nodes(graph)
+    edges = read_edges(graph, None, None, None)
+    weights = np.ones(len(edges.senders)) if edges.weights is None else np.asarray(edges.weights, float)
+    # Senders and receivers trade places, so that the coarse edges come out sorted by receiver.
+    coarse = merge_edges(_flipped(graph)._replace(nodes=None, edges=weights, globals=None), combine="sum")
+    matrix = _as_matrix(coarse, count)
+    if levels < 1 or abs((matrix - matrix.T).data).sum() > 1e-6 * abs(matrix.data).sum() or (matrix.data < 0).any():
         raise InputError(
             "Graclus needs levels >= 1 and an undirected graph with no negative weights; see to_undirected."
         )
-    clusters = np.arange(count := matrix.shape[0])
+    clusters = np.arange(count)
     for level in range(levels):
-        degrees = matrix.sum(axis=1)
-        random = level == 0 and seed is not None
-        merged = _match(
-            matrix,
-            degrees,
-            np.random.default_rng(seed).permutation(count) if random else np.argsort(degrees, kind="stable"),
-        )
-        entries, size = matrix.tocoo(), merged.max(initial=-1) + 1
-        matrix = scipy.sparse.csr_array((entries.data, (merged[entries.row], merged[entries.col])), shape=(size, size))
-        clusters = merged[clusters]
-    entries, owner = matrix.tocoo(), np.zeros(size, int)
-    owner[clusters] = graph_ids(graph.n_node, count)
-    n_node, n_edge = (
-        np.bincount(ids, minlength=len(graph.n_node)).astype(np.int32) for ids in (owner, owner[entries.row])
-    )
-    coarse = from_edges(entries.col, entries.row, num_nodes=size, weights=entries.data.astype(np.float32))
-    return Coarsening(
-        coarse._replace(n_node=n_node, n_edge=n_edge), clusters, bipartite(np.arange(count), clusters, (size, count))
-    )
+        matrix = _as_matrix(coarse, count_nodes(coarse)) if level else matrix
+        degrees, random = matrix @ np.ones(matrix.shape[0]), level == 0 and seed is not None
+        visits = np.random.default_rng(seed).permutation(count) if random else np.argsort(degrees, stable=True)
+        match = _match if matrix.nnz < SMALLEST_COMPILED else _compiled_match()
+        firsts = match(matrix.indptr, matrix.indices, matrix.data, inverse_power(degrees, 1), visits)
+        # Clusters are numbered in the order of their first nodes, which keeps a batch in order.
+        before = np.cumulative_sum(firsts == np.arange(len(firsts)), dtype=np.int32, include_initial=True)
+        merged, n_node = before[firsts], np.diff(before[np.cumsum([0, *coarse.n_node])])
+        coarse = coarse._replace(senders=merged[coarse.senders], receivers=merged[coarse.receivers], n_node=n_node)
+        coarse, clusters = merge_edges(coarse, combine="sum"), merged[clusters]
+    size = count_nodes(coarse)
+    coarse = _flipped(coarse)._replace(nodes=np.zeros((size, 0), np.float32), edges=np.float32(coarse.edges))
+    return Coarsening(coarse, clusters, bipartite(np.arange(count), clusters, (size, count)))
 
 
 def max_pool(pooling: Operator | Coarsening, x: Array) -> jax.Array:
@@ -66,17 +68,33 @@ def max_pool(pooling: Operator | Coarsening, x: Array) -> jax.Array:
     return neighbor_max(pooling.pooling if isinstance(pooling, Coarsening) else pooling, as_array(x))
 
 
-def _match(matrix: scipy.sparse.csr_array, degrees: np.ndarray, visits: np.ndarray) -> np.ndarray:
-    """Each node's cluster. Clusters are numbered in the order of their first nodes, which keeps a batch in order."""
-    entries, inverse = matrix.tocoo(), inverse_power(degrees, 1)
-    scores = entries.data * (inverse[entries.row] + inverse[entries.col])
-    best_first = entries.col[np.lexsort((-scores, entries.row))].tolist()
-    starts, partner = matrix.indptr.tolist(), [-1] * len(visits)
-    for node in visits.tolist():
-        if partner[node] < 0:
-            partner[node] = node
-            for neighbor in best_first[starts[node] : starts[node + 1]]:
-                if partner[neighbor] < 0:
-                    partner[node], partner[neighbor] = neighbor, node
-                    break
-    return np.unique(np.minimum(np.arange(len(visits)), partner), return_inverse=True)[1]
+def _flipped(graph: GraphsTuple) -> GraphsTuple:
+    return graph._replace(senders=graph.receivers, receivers=graph.senders)
+
+
+def _as_matrix(merged: GraphsTuple, count: int) -> scipy.sparse.csr_array:
+    starts = np.cumulative_sum(np.bincount(merged.senders, minlength=count), dtype=np.int32, include_initial=True)
+    return scipy.sparse.csr_array((merged.edges, merged.receivers, starts), (count, count))
+
+
+def _match(starts: Array, neighbors: Array, weights: Array, inverse_degrees: Array, visits: Array) -> np.ndarray:
+    """The first node of each node's cluster."""
+    firsts = np.full(len(visits), -1)
+    for node in visits:
+        if firsts[node] < 0:
+            firsts[node] = node
+            partner, best = node, -1.0
+            for edge in range(starts[node], starts[node + 1]):
+                neighbor = neighbors[edge]
+                score = weights[edge] * (inverse_degrees[node] + inverse_degrees[neighbor])
+                if firsts[neighbor] < 0 and score > best:
+                    partner, best = neighbor, score
+            firsts[node] = firsts[partner] = min(node, partner)
+    return firsts
+
+
+@functools.cache
+def _compiled_match() -> Any:
+    from gcn_jax.kernels.host_loop import host_loop
+
+    return host_loop(_match)

@@ -10,7 +10,7 @@ from gcn_jax.errors import InputError
 from gcn_jax.operators.features import to_scipy
 from gcn_jax.operators.operator import Operator
 from gcn_jax.spectral.bounds import bounds
-from gcn_jax.spectral.polynomials import ScaledLaplacian, chebyshev_series
+from gcn_jax.spectral.polynomials import ScaledLaplacian
 
 DENSE_NODES = 1200
 MOST_ROUNDS = 300
@@ -65,9 +65,21 @@ def _filtered_iteration(laplacian: Operator, k: int) -> tuple[np.ndarray, np.nda
         if residual <= 1e-5 * (values[-1] - bottom) + 2e-7 * (top - bottom):
             return values, vectors
         # T_degree stays within 1 on [cut, top], and grows to about e^16 at the bottom of the spectrum.
-        cut = min(max(values[-1], values[k - 1] + 0.01 * abs(values[k - 1])), top - 0.01 * (top - bottom))
+        # The residual keeps the cut clear of an eigenvalue that fills the whole block, as 0 does with many components.
+        margin = max(0.01 * abs(values[k - 1]), residual)
+        cut = min(max(values[-1], values[k - 1] + margin), top - 0.01 * (top - bottom))
         growth = math.acosh(1 + 2 * max(cut - bottom, 1e-12 * top) / (top - cut))
-        degree = min(2 ** max(round(math.log2(16 / growth)), 1), MOST_DEGREE)  # Powers of two compile few times.
         scaled = ScaledLaplacian(laplacian, 2 / (top - cut), (top + cut) / (top - cut))
-        vectors = np.asarray(chebyshev_series(scaled, np.eye(1, degree + 1, degree)[0], vectors))
+        vectors = np.asarray(_even_chebyshev(scaled, max(round(min(16 / growth, MOST_DEGREE) / 2), 1), vectors))
     raise InputError(f"The lowest {k} eigenvectors did not converge; try another k, or filter_signal(..., order=30).")
+
+
+@jax.jit
+def _even_chebyshev(scaled: ScaledLaplacian, half_degree: int, x: jax.Array) -> jax.Array:
+    """T_degree x, from one compilation for every degree."""
+
+    def two_steps(_: int, terms: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        odd = 2 * (scaled @ terms[1]) - terms[0]
+        return odd, 2 * (scaled @ odd) - terms[1]
+
+    return jax.lax.fori_loop(0, half_degree, two_steps, (scaled @ x, x))[1]  # T₋₁ is T₁.

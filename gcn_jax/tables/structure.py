@@ -85,7 +85,8 @@ def open_structure(
         ids = database.execute("from ids").fetchnumpy()["id"] if ids is None else ids
         if not len(ids):
             raise InputError(f"{(edge_table if node_table is None else node_table).name} has no rows below its header.")
-        senders, receivers = (_node_numbers(edge_table, end, node_table, ids, reading.drop_unknown) for end in ends)
+        mend = "Add the node" if earlier is None else "A model does not keep its graph, so list old and new nodes alike"
+        senders, receivers = (_node_numbers(edge_table, end, node_table, ids, reading, mend) for end in ends)
         order = database.execute("select rowid from ids order by length(id), id").fetchnumpy()["rowid"]
         database.execute("drop table edges; drop table ids")
 
@@ -204,7 +205,9 @@ def _refuse_totals(table: Table, column: int, ids: np.ndarray, last_joined: int)
         )
 
 
-def _node_numbers(edges: Table, column: int, nodes: Table | None, ids: np.ndarray, drop_unknown: bool) -> np.ndarray:
+def _node_numbers(
+    edges: Table, column: int, nodes: Table | None, ids: np.ndarray, reading: Reading, mend: str
+) -> np.ndarray:
     """For each edge, the node that a column names, or -1."""
     numbers = np.full(len(edges), -1, np.int32)
     for cell in (edges.raw_sql(column), edges.text_sql(column)):  # Most files match without being cleaned.
@@ -213,7 +216,7 @@ def _node_numbers(edges: Table, column: int, nodes: Table | None, ids: np.ndarra
             joined = edges.database.execute(query).fetchnumpy()
             numbers[joined["edge"]] = joined["node"]
     unknown = np.flatnonzero(numbers < 0)
-    if drop_unknown or not len(unknown):
+    if reading.drop_unknown or not len(unknown):
         return numbers
     text = edges.text(int(unknown[0]), column)
     if not text or nodes is None:
@@ -223,6 +226,6 @@ def _node_numbers(edges: Table, column: int, nodes: Table | None, ids: np.ndarra
     raise edges.fault(
         unknown[0],
         column,
-        f"the id {{}} is not in {nodes.name}{alike}. Add the node, name the column of ids with --id, or pass "
+        f"the id {{}} is not in {nodes.name}{alike}. {mend}, name the column of ids with --id, or pass "
         f"--drop-unknown (rows with an unknown id in this column: {len(unknown):,}).",
     )

@@ -15,6 +15,7 @@ from gcn_jax.arrays import sum_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.kernels.hints import after_reserving
 from gcn_jax.operators.halo import AXIS
+from gcn_jax.operators.operator import SPARSE_INPUT
 from gcn_jax.training.objectives import METRICS, fitting_loss, known
 from gcn_jax.training.parts import Batch, Part, pick
 from gcn_jax.training.stopping import Records, Stopping
@@ -256,13 +257,10 @@ def _explained() -> Iterator[None]:
         raise InputError(
             "The model branches on a traced value. Its rates are traced, so use gcn_jax.nn.Dropout and not Flax's."
         ) from error
-    except TypeError as error:
+    except (TypeError, AttributeError) as error:
         if "Operator" not in str(error):
             raise
-        raise InputError(
-            "Sparse or absent features reach the model as an Operator. Use gcn_jax's layers or x @ weight on them, "
-            "or x.to_dense()."
-        ) from error
+        raise InputError(f"The model took an Operator for an array ({error}).{SPARSE_INPUT}") from error
 
 
 def _decayed(params: Any, layers: str) -> list[str]:
@@ -272,5 +270,8 @@ def _decayed(params: Any, layers: str) -> list[str]:
     numbers = layers.replace("first", "0").split(",")
     by_number = [[name for name in params if name.endswith(f"_{number}")] for number in numbers]
     if not all(by_number):
-        raise InputError(f"decay_layers is {layers!r}, but the model's layers are {', '.join(params)}.")
+        raise InputError(
+            f"decay_layers is {layers!r}, but the model's layers are {', '.join(params)}. End their names in _0, _1 "
+            'and so on, or pass decay_layers="all".'
+        )
     return [name for names in by_number for name in names]

@@ -9,17 +9,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from gcn_jax.sampling.layerwise import layer_by_layer
-from gcn_jax.sampling.neighbors import Neighbors
-from gcn_jax.sampling.padding import FeatureRows
+from gcn_jax.functional.probe import linear_probe, through_probe
 from gcn_jax.sampling.sampler import prefetched
 from gcn_jax.training import loop
 from gcn_jax.training.devices import Spread, agreed, fetch, own_share
+from gcn_jax.training.exact import exact_outputs
 from gcn_jax.training.objectives import METRICS
 from gcn_jax.training.parts import Batch
 from gcn_jax.training.resuming import Keeper, Progress
 from gcn_jax.training.run import Run, finished
-from gcn_jax.training.streams import Stream, WalkStream, linear_probe
+from gcn_jax.training.streams import Stream, WalkStream
 
 _start = jax.jit(loop.start, static_argnums=0)
 _end_epoch = jax.jit(loop.end_epoch, static_argnums=(0, 1))
@@ -42,30 +41,6 @@ def run_sampled(
         if keeper and keeper.holds(job):
             keeper.save(job, run.progress)
         yield run.finish()
-
-
-def exact_outputs(
-    network: Any, variables: Any, depth: int, graph: Neighbors, features: FeatureRows, nodes: np.ndarray | None = None
-) -> tuple[np.ndarray, Any]:
-    """`layer_by_layer` for a model that takes `only_layer`."""
-    layer = functools.partial(_one_layer, _Static(network), jax.device_put(variables))
-    outputs, embeddings = layer_by_layer(layer, depth, graph, features, nodes)
-    return outputs.astype(np.promote_types(outputs.dtype, np.float32), copy=False), embeddings
-
-
-class _Static(tuple[Any]):
-    """A module as a static argument, though some of its fields may not hash."""
-
-    def __new__(cls, network: Any) -> "_Static":
-        return super().__new__(cls, (network,))
-
-    def __hash__(self) -> int:
-        return hash(type(self[0]))
-
-
-@jax.jit(static_argnums=(0, 2))
-def _one_layer(network: _Static, variables: Any, index: int, block: Any, x: Any) -> jax.Array:
-    return network[0].apply(variables, block, x, only_layer=index)
 
 
 @functools.cache
@@ -137,7 +112,7 @@ class _SampledRun:
         }
         if isinstance(stream, WalkStream) and np.isfinite(whole).all():
             probe = linear_probe(outputs["train"], stream.labels[stream.parts["train"]], int(stream.labels.max()) + 1)
-            whole, outputs = jax.tree.map(lambda z: z @ probe["kernel"] + probe["bias"], (whole, outputs))
+            whole, outputs = jax.tree.map(functools.partial(through_probe, probe), (whole, outputs))
             variables = {**variables, "probe": probe}
         scores = {
             part: {name: jax.jit(METRICS[name])(rows, stream.labels[stream.parts[part]]) for name in stream.metrics}

@@ -1,7 +1,9 @@
 """Our public functions and layers on one graph of `shapes`. Runs as `ours.py calls JSON`."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -9,9 +11,10 @@ import jraph
 import numpy as np
 
 import gcn_jax as gj
-from experiments.benchmarks.breadth.shapes import HEADS, Case, Shape, make, time_cases
+from experiments.benchmarks.breadth.shapes import EPOCHS, HEADS, TINY, Case, Shape, as_arrays, make, time_cases
 from experiments.benchmarks.measuring import serve
 from gcn_jax import functional, nn, spectral
+from gcn_jax.runs.recipes import MODELS
 
 
 def case(name: str, function: Callable[..., Any], *inputs: Callable[[], Any]) -> Case:
@@ -118,11 +121,34 @@ def layer_cases(shape: Shape, whole: jraph.GraphsTuple) -> Iterator[Case]:
             yield case(f"{name}, eager on a new graph", layer.apply, params, lambda: whole, x)
 
 
-def calls(graph: str, only: str = "") -> dict[str, Any]:
+def training_cases(shape: Shape, whole: jraph.GraphsTuple, specs: dict[str, Any]) -> Iterator[Case]:
+    arrays, fixed = as_arrays(shape), {"epochs": EPOCHS, "early_stopping": False}
+    one = whole._replace(n_node=whole.n_node.sum(keepdims=True), n_edge=whole.n_edge.sum(keepdims=True))
+
+    def data(labels: np.ndarray = shape.labels, task: str | None = None) -> gj.Dataset:
+        return gj.Dataset(one, labels, gj.Split(arrays["train"], arrays["validation"]), task=task)
+
+    def trained(name: str, given: Callable[[], Any] = data, **settings: Any) -> Case:
+        return case(f"train {name}, {EPOCHS} epochs", lambda given: gj.train(given, **settings | fixed).test, given)
+
+    for name in sorted(MODELS):
+        yield trained(name, **specs.get(name, {"model": name, "task": "link" if "gae" in name else None}))
+    yield trained("regression", lambda: data(shape.x[:, 0], "regression"))
+    yield trained("multilabel", lambda: data(shape.x[:, :9] > 0))
+    yield trained("sampled sage", model="sage", fanout=5)
+    yield trained("whole graphs", lambda: gj.datasets.Graphs(whole, shape.labels[::TINY]), folds=1, layers=2)
+    model = functools.cache(lambda: gj.TrainedModel.of(gj.train(data(), epochs=1)))
+    yield case("predict", lambda model: model.predict(one), model)
+
+
+def calls(graph: str, folder: str, specs: dict[str, Any], only: str = "") -> dict[str, Any]:
     shape = make(graph)
     whole = gj.from_edges(shape.senders, shape.receivers, nodes=shape.x)
     whole = whole._replace(n_node=shape.n_node, n_edge=shape.n_edge)
+    files = Path(folder) / "edges.csv", Path(folder) / "nodes.csv"
+    tables = case("read_tables", lambda: gj.read_tables(*files, label="kind"))
     cases = (one for group in (primitive_cases, layer_cases, graph_cases) for one in group(shape, whole))
+    cases = itertools.chain(cases, training_cases(shape, whole, specs), [tables])
     return {"calls": time_cases(cases, graph, only)}
 
 

@@ -1,6 +1,7 @@
 """What PyG, DGL and PyGSP offer for each of our calls. Runs in the peers' environment as `peers.py calls JSON`."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,9 +14,10 @@ import torch
 from torch_geometric import nn, transforms, utils
 from torch_geometric.data import Batch, Data
 
-from experiments.benchmarks.breadth.shapes import HEADS, Case, Shape, make, time_cases
+from experiments.benchmarks.breadth.peer_script import read_tables
+from experiments.benchmarks.breadth.shapes import CLASSES, EPOCHS, HEADS, Case, Shape, make, time_cases
 from experiments.benchmarks.measuring import CORES, serve
-from experiments.benchmarks.peers import as_dgl, as_torch, normalized, with_loops
+from experiments.benchmarks.peers import as_dgl, as_torch, normalized, prepare, with_loops
 
 
 def case(name: str, function: Callable[..., Any], *inputs: Callable[[], Any]) -> Case:
@@ -53,6 +55,10 @@ def graph_cases(forms: Forms) -> Iterator[Case]:
         graph.create_formats_()
         graph.in_degrees() ** -0.5
 
+    def blocks(graph: Any, seeds: torch.Tensor) -> None:
+        for block in dgl.dataloading.NeighborSampler([-1] * 2).sample_blocks(graph, seeds)[2]:
+            block.create_formats_()
+
     def pieces() -> list[Data]:
         each = zip(x.chunk(len(shape.n_node)), (ends % shape.n_node[0]).chunk(len(shape.n_node), 1), strict=True)
         return [Data(x=rows, edge_index=edges) for rows, edges in each]
@@ -77,8 +83,10 @@ def graph_cases(forms: Forms) -> Iterator[Case]:
     yield case("knn_graph, all features", lambda: dgl.knn_graph(x, 9, "bruteforce-blas"))
     yield case("grid_graph", lambda: utils.grid(side, side))
     yield case("sparse_features", lambda dense: dense.to_sparse_csr().to_sparse_csc(), lambda: x * (x > 1.5))
-    for name, fanout in (("receptive_blocks", -1), ("NeighborSampler.sample", 10)):
-        yield case(name, dgl.dataloading.NeighborSampler([fanout] * 2).sample_blocks, forms.plain, targets.int)
+    yield case("receptive_blocks", blocks, forms.plain, targets.int)
+    yield case(
+        "NeighborSampler.sample", dgl.dataloading.NeighborSampler([10] * 2).sample_blocks, forms.plain, targets.int
+    )
     yield case("drop_edges", lambda: dgl.graph(tuple(utils.dropout_edge(ends, 0.3, True)[0].int())).create_formats_())
     yield case("split_edges", transforms.RandomLinkSplit(0.05, 0.1, True, add_negative_train_samples=False), forms.data)
     yield case("graclus", lambda: _coarsened(forms.fresh(), ends))
@@ -171,14 +179,31 @@ def layer_cases(forms: Forms) -> Iterator[Case]:
         yield case(f"{type(layer).__name__}, eager on a new graph", forward, x, lambda: forms.ends)
 
 
-def calls(graph: str, only: str = "") -> dict[str, Any]:
+def training_cases(forms: Forms, folder: str, specs: dict[str, Any]) -> Iterator[Case]:
+    def train(library: str, spec: dict[str, Any]) -> None:
+        epoch = prepare(f"{folder}/arrays.npz", library, "dense", spec)()
+        for _ in range(EPOCHS):
+            epoch()
+
+    for (name, spec), library in itertools.product(specs.items(), ("DGL", "PyG")):
+        if library == "DGL" or name in ("gcn", "sage") or forms.count < 1000:  # Elsewhere PyG is the slower.
+            yield case(f"train {name}, {EPOCHS} epochs", functools.partial(train, library, spec))
+    yield case("read_tables", lambda: read_tables(folder))
+    layers = nn.GCNConv(forms.x.shape[1], 64), nn.GCNConv(64, CLASSES)
+    yield case(
+        "predict", torch.no_grad()(lambda: layers[1](layers[0](forms.x, forms.ends).relu(), forms.ends).softmax(1))
+    )
+
+
+def calls(graph: str, folder: str, specs: dict[str, Any], only: str = "") -> dict[str, Any]:
     forms = Forms(make(graph))
 
     def cases() -> Iterator[Case]:
         for threads in {1, CORES} if graph == "small" else {CORES}:
             torch.set_num_threads(threads)
-            for group in (graph_cases, primitive_cases, layer_cases):
+            for group in (primitive_cases, layer_cases, graph_cases):
                 yield from group(forms)
+            yield from training_cases(forms, folder, specs)
 
     times = time_cases(cases(), graph, only)
     return {"calls": times | {name.replace("eager", "jitted"): times[name] for name in times if name.endswith("eager")}}

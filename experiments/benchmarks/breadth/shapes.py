@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,11 +25,14 @@ CLASSES, HEADS = 5, 4
 # The calls that would take minutes, here or in a peer, on any other graphs.
 ONLY_ON = {
     "networkx|fourier|Spectral|lstm": ("small", "wide"),
-    "batch|readout": ("many",),
+    "batch|readout|whole graphs": ("many",),
+    "^train (?!gcn,|gat,|whole)": ("wide",),
+    "^train gat": ("small", "wide", "star", "dense"),
     "knn_graph": ("small", "wide"),
     "lambda_max|filter_signal": ("small", "wide", "star", "dense", "many"),
 }
 ON_TENFOLD = "from_edges|undirected|merge|adjacency|laplacian|blocks|Sampler|@|edge_(dot|softmax)|max$|GCNConv|GATConv"
+EPOCHS = 20
 Case = tuple[str, Callable[[], Callable[[], Any]]]
 """A name, and a function that makes the inputs and returns the call to time."""
 
@@ -62,6 +66,24 @@ def make(name: str) -> Shape:
     sizes = (np.full(graphs, total // graphs, np.int32) for total in (count, len(senders)))
     x = rng.standard_normal((count, width), np.float32)
     return Shape(senders, receivers, x, x[:, :CLASSES].argmax(axis=1), out, *sizes)
+
+
+def as_arrays(shape: Shape) -> dict[str, Any]:
+    """As `workloads.export` saves a data set. Three in five nodes train, and one validates."""
+    fifths = np.arange(len(shape.x)) % 5
+    parts = {"train": np.flatnonzero(fifths < 3), "validation": np.flatnonzero(fifths == 3)}
+    return {**shape._asdict(), **parts, "num_nodes": len(shape.x)}
+
+
+def write_tables(shape: Shape, folder: Path) -> tuple[Path, Path]:
+    """The edges and the nodes as CSV, with ids that are text."""
+    edges, nodes = folder / "edges.csv", folder / "nodes.csv"
+    pairs = zip(shape.senders.tolist(), shape.receivers.tolist(), strict=True)
+    edges.write_text("source,target\n" + "".join(f"n{one},n{other}\n" for one, other in pairs))
+    width, rows = shape.x.shape[1], np.c_[np.arange(len(shape.x)), shape.labels, shape.x]
+    header = ",".join(["id", "kind", *(f"x{column}" for column in range(width))])
+    np.savetxt(nodes, rows, ",".join(["n%d", "c%d", *["%.4f"] * width]), header=header, comments="")
+    return edges, nodes
 
 
 def time_cases(cases: Iterable[Case], graph: str, only: str) -> dict[str, dict[str, float]]:

@@ -16,7 +16,8 @@ from llvmlite import binding as llvm
 from llvmlite import ir
 
 from gcn_jax.kernels.cpu import abi
-from gcn_jax.kernels.native.vectors import BYTE, INDEX, INT32, POINTER, Buffer, Code, Value, Variable, compile_module
+from gcn_jax.kernels.cpu.machine import engine_for
+from gcn_jax.kernels.native.vectors import BYTE, INDEX, INT32, POINTER, Buffer, Code, Value, Variable
 
 CHUNKS_PER_THREAD = 32  # Enough to even out hubs.
 HUGE_PAGE = 2**21
@@ -83,30 +84,20 @@ def available() -> bool:
     return True
 
 
-@functools.cache
-def registers() -> tuple[int, int]:
-    """How many vector registers there are, and the bytes of each. Arm's 32 of 16 bytes serve in pairs."""
-    return (32, 64) if llvm.get_host_cpu_features().get("avx512f") else (16, 32)
-
-
 def nothing(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> None:
     """The kernel that leaves its results as they are."""
 
 
 def compiled(variant: Variant, with_handler: bool) -> Any:
     """An engine with the functions `chunk(frame, chunk, chunks)` and perhaps XLA's `handler(frame)`."""
-    module = ir.Module()
-    run_chunk = _emit_chunk(module, variant)
-    if with_handler:
-        _emit_handler(module, variant, run_chunk)
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
-    )
-    engine = llvm.create_mcjit_compiler(compile_module(module, machine), machine)
-    engine.finalize_object()
-    return engine
+
+    def emit() -> ir.Module:
+        run_chunk = _emit_chunk(module := ir.Module(), variant)
+        if with_handler:
+            _emit_handler(module, variant, run_chunk)
+        return module
+
+    return engine_for(f"{variant.name} {with_handler}", emit)
 
 
 def _load(variant: Variant) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from gcn_jax.kernels.cpu import bridge
+from gcn_jax.arrays import power_of_two
+from gcn_jax.kernels.cpu import bridge, machine
 from gcn_jax.kernels.native.vectors import Buffer, Code, Value, Variable, safe
 
 TILE_ROWS = 6
@@ -107,12 +108,12 @@ def _accumulate(sums: list[list[Variable]], factors: Iterator[Value], vectors: l
 
 def _whole(buffer: Buffer, row: Value, piece: Piece) -> Value:
     """A piece of a padded row, read without a mask."""
-    return buffer.load(row, piece[0], 1 << (piece[1] - 1).bit_length()).take(range(piece[1]))
+    return buffer.load(row, piece[0], power_of_two(piece[1])).take(range(piece[1]))
 
 
 def _lanes(array: Any) -> tuple[int, int]:
     """Of a register, and of a tile's row. Tiles take three quarters of the registers."""
-    count, size = bridge.registers()
+    count, size = machine.registers()
     return size // array.dtype.itemsize, size // array.dtype.itemsize * count // 8
 
 

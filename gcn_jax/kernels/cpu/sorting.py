@@ -49,7 +49,7 @@ def counting_sort(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> 
         def own(length: Value, part: Value = part) -> Any:
             return map(safe, code.range(length * part / parts, length * (part + 1) / parts))
 
-        def cursor(position: Value, part: Value = part) -> Value:
+        def cursor(position: Value, part: Value = part) -> Any:
             return safe(part * size + keys.index(safe(position.minimum(keys.length - 1))).minimum(size - 1))
 
         with code.when(phase.equals(0)):

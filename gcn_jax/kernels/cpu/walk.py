@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from gcn_jax.kernels.cpu import bridge
+from gcn_jax.kernels.cpu import bridge, machine
 from gcn_jax.kernels.native.vectors import CACHE_LINE, Buffer, Code, Value, Variable, safe
 from gcn_jax.kernels.native.walk import Tile, Walk
 from gcn_jax.kernels.rows import Rows
@@ -45,7 +45,7 @@ class ThreadWalk(Walk):
     def _tiles(self, buffer: Buffer, live: int = 1, whole_heads: bool = False) -> Iterator[Tile]:
         """Tiles of the buffer's rows, small enough for `live` of them to stay in registers."""
         heads, width = (*buffer.row_shape, 1)[:2]
-        lanes = math.prod(bridge.registers()) // 2 // buffer.dtype.itemsize // live
+        lanes = math.prod(machine.registers()) // 2 // buffer.dtype.itemsize // live
         lanes = max(lanes, width) if whole_heads else lanes
         for head, count in self.code.pieces(heads, max(1, lanes // width)):
             for column, size in self.code.pieces(width, lanes):

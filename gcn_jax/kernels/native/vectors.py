@@ -14,6 +14,8 @@ import numpy as np
 from llvmlite import binding as llvm
 from llvmlite import ir
 
+from gcn_jax.arrays import power_of_two
+
 BYTE, INT32, INDEX, POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
 ELEMENTS = {"int32": INT32, "uint32": INT32, "float32": ir.FloatType(), "float64": ir.DoubleType()}
 CACHE_LINE = 64
@@ -21,7 +23,7 @@ CACHE_LINE = 64
 
 def _vector(element: ir.Type, lanes: int) -> ir.VectorType:
     """LLVM keeps a vector in vector registers only if its length is a power of two, so spare lanes pad it."""
-    return ir.VectorType(element, 1 << (lanes - 1).bit_length())
+    return ir.VectorType(element, power_of_two(lanes))
 
 
 def _arithmetic(on_integers: str, on_floats: str) -> Callable[["Value", Any], "Value"]:

@@ -1,0 +1,85 @@
+"""Runs both sides on every shape, and turns their times into rows."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments.benchmarks import workloads
+from experiments.benchmarks.breadth import shapes
+from experiments.benchmarks.measuring import PEERS_BEST, ask, duration
+
+
+def exported(graph: str, parent: Path) -> Path:
+    if not (folder := parent / f"shape_{graph}").exists() and graph != "tenfold":
+        folder.mkdir()
+        np.savez(folder / "arrays.npz", **shapes.as_arrays(shape := shapes.make(graph)))
+        shapes.write_tables(shape, folder)
+    return folder
+
+
+def measure(python: Any, side: str, graph: str, parent: Path, only: str = "") -> dict[str, dict[str, float]]:
+    narrow = {"hidden": 6}  # For each of eight heads.
+    specs = {name: workloads.spec(name, graph) | {"layers": 2, "hidden": 48} for name in workloads.MODELS}
+    specs = {name: spec | (narrow if "heads" in spec else {}) for name, spec in specs.items()}
+    arguments = {"graph": graph, "folder": str(exported(graph, parent)), "specs": specs, "only": only}
+    return ask(python, f"breadth.{side}", "calls", arguments, PEERS_BEST if side == "peers" else {})["calls"]
+
+
+def calls(bench: Any) -> Iterator[dict[str, str]]:
+    ours, peers = (
+        {graph: measure(python, side, graph, bench.folder) for graph in shapes.SHAPES}
+        for python, side in ((sys.executable, "ours"), (bench.peer_python, "peers"))
+    )
+    ratios: dict[str, list[float]] = {graph: [] for graph in ours}
+    for name in dict.fromkeys(name for graph in ("wide", *ours) for name in ours[graph]):
+        row = {"Call": name}
+        for graph in ours:
+            mine, theirs = ours[graph].get(name), peers[graph].get(name)
+            row[graph] = duration(mine["seconds"]) if mine else ""
+            if mine and theirs:
+                ratios[graph].append(theirs["seconds"] / mine["seconds"])
+                row[graph] += f", {ratios[graph][-1]:.1f}×"
+        first = next(ours[graph][name]["first"] for graph in ("wide", *ours) if name in ours[graph])
+        yield row | {"First call": duration(first)}
+    yield {"Call": "Geometric mean"} | {graph: f"{statistics.geometric_mean(ratios[graph]):.1f}×" for graph in ours}
+    yield {"Call": "Under 1×"} | {
+        graph: f"{sum(one < 1 for one in each)} of {len(each)}" for graph, each in ratios.items()
+    }
+
+
+def commands(bench: Any) -> Iterator[dict[str, str]]:
+    """From start to exit, with an empty cache and then with a warm one."""
+    for graph in ("small", "wide", "star"):
+        folder = exported(graph, bench.folder)
+        tables, epochs = "--edges edges.csv --nodes nodes.csv", "--label kind --epochs 100 --no-early-stopping"
+        lines = {
+            "inspect": f"{tables} --label kind",
+            "train": f"{tables} {epochs} --out model --overwrite",
+            "predict": f"model {tables} --out ours.csv --overwrite",
+        }
+        lines |= {"ablate": f"{tables} {epochs} --vary dropout=0.2,0.4,0.6 --seeds 2"} if graph != "star" else {}
+        for name, line in lines.items():
+            with tempfile.TemporaryDirectory() as cache:
+                command = [Path(sys.executable).with_name("gcn-jax"), name, *line.split()]
+                cold, warm = (_seconds(command, folder, {"GCN_JAX_CACHE": cache}) for _ in range(2))
+            row = {"Command": f"{name} on {graph}", "Empty cache": duration(cold), "Warm": duration(warm)}
+            row |= {"PyG script": "", "Ratios": ""}
+            if name in ("train", "predict"):
+                script = [bench.peer_python, "-m", "experiments.benchmarks.breadth.peer_script", name, folder]
+                peer = _seconds(script, Path.cwd(), PEERS_BEST)
+                row |= {"PyG script": duration(peer), "Ratios": f"{peer / cold:.1f}×, {peer / warm:.1f}×"}
+            yield row
+
+
+def _seconds(command: list[Any], folder: Path, variables: dict[str, str]) -> float:
+    began = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, cwd=folder, env=os.environ | variables)
+    return time.perf_counter() - began
