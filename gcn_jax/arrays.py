@@ -5,8 +5,6 @@ Eager JAX compiles every operation for every new shape, so building on the host 
 
 import functools
 import math
-import os
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -72,17 +70,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
 
 
-def chunks(count: int, size: int = 2**22) -> Iterator[slice]:
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
-
-
 def power_of_two(size: float) -> int:
     """The least that holds it."""
     return 1 << max(math.ceil(size) - 1, 0).bit_length()
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def float_dtype(array: Array) -> Any:

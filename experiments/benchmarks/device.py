@@ -12,8 +12,8 @@ from typing import Any
 import tyro
 
 from experiments.benchmarks import workloads
-from experiments.benchmarks.measuring import CORES
-from experiments.benchmarks.run import Row, by_seconds, duration
+from experiments.benchmarks.measuring import CORES, duration
+from experiments.benchmarks.run import Row, by_seconds
 from experiments.reporting import write_table
 
 WIDTHS = [7, 40, 64, 256]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import cores
 from gcn_jax.errors import InputError
 from gcn_jax.graph.build import from_edges, to_undirected
 from gcn_jax.graph.checks import check_finite
+from gcn_jax.threads import cores
 
 TREE_DIMENSIONS = 15  # In more, a tree is no quicker than trying all pairs.
 

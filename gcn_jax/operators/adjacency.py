@@ -6,13 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, aligned_empty, chunks, inverse_power, is_concrete, namespace, to_device
+from gcn_jax.arrays import Array, aligned_empty, inverse_power, is_concrete, namespace, to_device
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.checks import checked_indices
 from gcn_jax.kernels.rows import Implementation
 from gcn_jax.operators.edge_list import SelfLoops, plain_edges, read_edges
 from gcn_jax.operators.messages import edge_dot
 from gcn_jax.operators.operator import Operator
+from gcn_jax.threads import chunks, cores, side_by_side
 
 Normalization = Literal["symmetric", "random_walk", "sender"] | None
 # The powers of the receiver's in-degree and of the sender's out-degree that divide a weight.
@@ -115,6 +116,8 @@ def in_degrees(operator: Operator) -> Array:
     values, count = np.asarray(operator.values), operator.shape[0]
     other = np.flatnonzero(values != 1)  # Most graphs have no weights, and the rows' lengths are known.
     lengths = np.diff(operator.pattern.by_receiver.offsets)
+    if not len(other):
+        return lengths
     if len(other) > len(values) // 2:
         return np.bincount(operator.receivers, values, count)[:count]
     rows = np.asarray(operator.receivers)[other]
@@ -143,14 +146,20 @@ def _normalize(operator: Operator, normalization: Normalization) -> Operator:
     if normalization is None or not operator.pattern.size:
         return operator
     operator = non_negative(operator)
-    xp, dtype = namespace(operator), operator.values.dtype
-    into, out_of = (
-        inverse_power(in_degrees(side), power) if power else xp.ones(side.shape[0], dtype)
-        for side, power in zip((operator, operator.T), POWERS[normalization], strict=True)
-    )
+    xp, dtype, size = namespace(operator), operator.values.dtype, operator.pattern.size
+    threads = min(cores(), 1 + size // 2**18, 8) if xp is np else 1
+
+    def factors(side: tuple[Operator, float]) -> Array:
+        return inverse_power(in_degrees(side[0]), side[1]) if side[1] else xp.ones(side[0].shape[0], dtype)
+
+    sides = list(zip((operator, operator.T), POWERS[normalization], strict=True))
+    into, out_of = side_by_side(factors, sides, min(threads, 2))
     if xp is jnp:  # By a kernel that is quicker than gathers, and whose derivative is too.
         return operator.with_values(operator.values * edge_dot(operator, into[:, None], out_of[:, None]))
-    values = aligned_empty(operator.values.shape, dtype)
-    for part in chunks(len(values), 2**15):  # The steps of a short stretch stay in the cache.
+    values = aligned_empty((size,), dtype)
+
+    def scale(part: slice) -> None:
         values[part] = into.take(operator.receivers[part]) * out_of.take(operator.senders[part]) * operator.values[part]
+
+    side_by_side(scale, list(chunks(size, 2**16)), threads)  # The steps of a short stretch stay in the cache.
     return operator.with_values(values)

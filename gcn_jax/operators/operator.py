@@ -59,7 +59,7 @@ class Operator:
     def implementation(self) -> str:
         return self.pattern.implementation
 
-    @property
+    @functools.cached_property
     def T(self) -> "Operator":
         if self.shape[0] == self.shape[1]:
             return replace(self, pattern=self.pattern.T)
@@ -87,7 +87,9 @@ class Operator:
         if self.implementation != "auto" or not is_concrete(self):
             return None
         rows = self.pattern.by_receiver
-        return self.shape[1], rows.offsets, rows.rows, rows.columns, rows.stored_at, self.values
+        with jax.ensure_compile_time_eval():  # A transpose's values are put in its own order once.
+            values = self.values if rows.stored_at is None else jnp.take(self.values, rows.stored_at)
+        return self.shape[1], rows.offsets, rows.rows, rows.columns, values
 
     @functools.cached_property
     def has_negative(self) -> bool:
@@ -132,6 +134,6 @@ def _apply(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
 
 @jax.jit(static_argnums=0)
 def _apply_forward(senders: int, *arrays: Any) -> jax.Array:
-    rows, (values, x) = Rows(*arrays[:4]), arrays[4:]
+    rows, (values, x) = Rows(*arrays[:3]), arrays[3:]
     unused = Rows(jnp.zeros(senders + 1, jnp.int32), rows.rows, rows.columns, rows.columns)
     return _apply(Pattern(rows, unused), values, x)

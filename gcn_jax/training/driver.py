@@ -11,7 +11,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from gcn_jax.arrays import cores
+from gcn_jax.threads import cores
 from gcn_jax.training import loop
 from gcn_jax.training.compiled import Compiled, compile_loop, stack
 from gcn_jax.training.devices import Spread, agreed, fetch

@@ -26,7 +26,8 @@ CLASSES, HEADS = 5, 4
 ONLY_ON = {
     "networkx|fourier|Spectral|lstm": ("small", "wide"),
     "batch|readout|whole graphs": ("many",),
-    "^train (?!gcn,|gat,|whole)": ("wide",),
+    "^train (?!gcn,|gat,|whole|spectral|spline)": ("wide",),
+    "^train (spectral|spline)": ("small",),
     "^train gat": ("small", "wide", "star", "dense"),
     "knn_graph": ("small", "wide"),
     "lambda_max|filter_signal": ("small", "wide", "star", "dense", "many"),
@@ -96,7 +97,9 @@ def time_cases(cases: Iterable[Case], graph: str, only: str) -> dict[str, dict[s
         call = prepare()
         first = _seconds(call)
         later = _seconds(call)
-        found = {"first": first, "seconds": later if later > 0.3 else median_seconds(call, min(30 * later, 0.15))}
+        if later < 0.2:  # The allocator takes some calls to settle, so a quick one gets two rounds.
+            later = min(median_seconds(call, min(30 * later, 0.07)) for _ in range(1 + (later < 0.03)))
+        found = {"first": first, "seconds": later}
         times[name] = {key: min(value, times.get(name, found)[key]) for key, value in found.items()}
     return times
 

@@ -3,13 +3,13 @@
 import ctypes
 import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from gcn_jax.arrays import aligned_empty
 from gcn_jax.kernels.cpu import abi, bridge
+from gcn_jax.threads import side_by_side
 
 _CHUNK = ctypes.CFUNCTYPE(None, ctypes.POINTER(abi.CallFrame), ctypes.c_int64, ctypes.c_int64)
 
@@ -31,12 +31,8 @@ def call(
 
     frame = abi.CallFrame(args=listed(inputs), rets=listed(results))
     run, _ = _function(bridge.Variant(kernel, (), bridge.rows_of(inputs), bridge.rows_of(results), False, phases))
-    with ThreadPoolExecutor(max(threads - 1, 1)) as pool:
-        for first in range(0, phases * threads, threads):
-            others = [pool.submit(run, frame, first + chunk, threads) for chunk in range(1, threads)]
-            run(frame, first, threads)
-            for other in others:
-                other.result()
+    for phase in range(phases):
+        side_by_side(lambda chunk: run(frame, chunk, threads), range(phase * threads, (phase + 1) * threads), threads)
     return results
 
 

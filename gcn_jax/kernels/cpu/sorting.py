@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from gcn_jax.arrays import cores
 from gcn_jax.kernels.cpu import bridge, host
 from gcn_jax.kernels.native.vectors import Buffer, Code, Value, Variable, safe
+from gcn_jax.threads import cores
 
 KEYS_PER_THREAD = 2**16
 AHEAD = 16
