@@ -112,3 +112,10 @@ def test_a_grid_joins_adjacent_cells(diagonals, reach):
     grid = gj.grid_graph(3, 4, diagonals=diagonals)
     distances = np.linalg.norm(grid.nodes[:, None] - grid.nodes, axis=-1)
     close(dense_adjacency(grid), (distances > 0) & (distances <= reach))
+
+
+def test_a_batch_takes_any_integers_and_no_booleans_as_indices():
+    path = gj.from_edges([0, 1], [1, 2])
+    assert gj.batch([path, path._replace(senders=np.uint64([0, 1]))]).senders.tolist() == [0, 1, 3, 4]
+    with pytest.raises(gj.InputError, match=r"Graph 1 .* not bool"):
+        gj.batch([path, path._replace(senders=np.array([False, True]))])

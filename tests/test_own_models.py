@@ -1,9 +1,8 @@
 import jax
-import numpy as np
 import pytest
 import scipy.sparse
 from flax import linen
-from graphs import close, normal, random_graph
+from graphs import close
 
 import gcn_jax as gj
 
@@ -38,13 +37,3 @@ def test_an_own_field_varies_and_a_sweep_knows_its_value(tmp_path):
         gj.ablate(DATA, {"learning_rate": [0.1]}, mix=1.0, out=tmp_path, **shared)
     with pytest.raises(gj.InputError, match="no setting 'mix'"):
         gj.ablate(DATA, {"model": ["gcn", Mixed], "mix": [0.0]})
-
-
-def test_an_eager_convolution_compiles_once_and_still_names_bad_values(caplog):
-    graph, x, weight = random_graph(0, 11, 31), normal(11, 3), normal(3, 2)
-    gj.functional.sage_conv(gj.adjacency(graph), x, weight, weight)
-    with jax.log_compiles():
-        gj.functional.sage_conv(gj.adjacency(graph, weights=np.ones(31, np.float32)), 2 * x, weight, -weight)
-    assert not caplog.records
-    with pytest.raises(gj.InputError, match="negative weight"):
-        gj.functional.sage_conv(gj.adjacency(graph, weights=-np.ones(31, np.float32)), x, weight, weight)

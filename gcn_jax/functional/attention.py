@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from gcn_jax.arrays import Array, is_zero, sum_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.functional.dropout import check_rate, dropout, project_each
-from gcn_jax.functional.linear import convolution, entry_features, project, receiver_features, sender_features
+from gcn_jax.functional.inputs import convolution, entry_features, receiver_features, sender_features
+from gcn_jax.functional.linear import project
 from gcn_jax.kernels.attention import attend
 from gcn_jax.kernels.dropout import make_mask
 from gcn_jax.operators.features import Features

@@ -6,7 +6,8 @@ import jax
 
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.functional.gcn import gcn_conv, hear
-from gcn_jax.functional.linear import add_bias, convolution, project, sender_features, with_own_term
+from gcn_jax.functional.inputs import convolution, sender_features
+from gcn_jax.functional.linear import add_bias, project, with_own_term
 from gcn_jax.operators.operator import Operator
 
 Form = Literal["two_parameters", "one_parameter", "term_only"]

@@ -1,10 +1,12 @@
 """The graph convolution of Kipf & Welling (2017)."""
 
+import math
 from typing import Any
 
 import jax
 
-from gcn_jax.functional.linear import Heard, add_bias, convolution, project, sender_features, with_own_term
+from gcn_jax.functional.inputs import convolution, sender_features
+from gcn_jax.functional.linear import Heard, add_bias, project, with_own_term
 from gcn_jax.operators.features import Features, dense
 from gcn_jax.operators.operator import Operator
 
@@ -27,14 +29,15 @@ def gcn_conv(operator: Operator, x: Any, weight: jax.Array | None = None, bias: 
 
 def hear(operator: Operator, x: Features, weight: jax.Array) -> Heard:
     """The first steps of A X W, in the cheaper order."""
-    if isinstance(x, Operator) or not cheaper_to_propagate_first(operator, *weight.shape):
+    if isinstance(x, Operator) or not cheaper_to_propagate_first(operator, weight):
         return Heard(operator @ project(x, weight), None)
     return Heard(operator @ x, weight)
 
 
-def cheaper_to_propagate_first(operator: Operator, features: int, out: int) -> bool:
+def cheaper_to_propagate_first(operator: Operator, weight: jax.Array) -> bool:
     """On a block, propagating first also leaves fewer rows for the dense product."""
     (receivers, senders), entries = operator.shape, operator.pattern.size
+    features, out = len(weight), math.prod(weight.shape[1:])
     dense_per_sparse = 8  # Multiply-adds of a dense product in the time of one of a sparse product.
     first = entries * features * dense_per_sparse + receivers * features * out
     # A near tie goes the other way, which keeps one array fewer for the backward pass.

@@ -4,17 +4,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gcn_jax.arrays import Array, sum_dtype
 from gcn_jax.functional.gcn import cheaper_to_propagate_first, hear
-from gcn_jax.functional.linear import (
-    Heard,
-    convolution,
-    entry_features,
-    project,
-    sender_features,
-    with_own_term,
-)
+from gcn_jax.functional.inputs import convolution, entry_features, sender_features
+from gcn_jax.functional.linear import Heard, project, project_receivers, with_own_term
 from gcn_jax.kernels import ops
 from gcn_jax.operators.features import dense
 from gcn_jax.operators.operator import Operator
@@ -52,13 +47,16 @@ def gin_conv(
         )
         messages = operator.values[:, None] * jax.nn.relu(gathered + edges)
         heard = Heard(ops.edge_sum(operator.pattern, messages.astype(dtype)).astype(senders.dtype), weight)
+    elif np.ndim(epsilon):  # One for each feature or node belongs on this side of the weight.
+        heard = Heard(operator @ (senders := dense(senders)), weight)
     elif not alike:
         heard = hear(operator, senders, weight)
-    elif isinstance(senders, Operator) or not cheaper_to_propagate_first(operator, *weight.shape):
+    elif isinstance(senders, Operator) or not cheaper_to_propagate_first(operator, weight):
         heard = Heard(operator @ (senders := project(senders, weight)), None)
     else:
         heard = Heard(operator @ senders, weight)
     if not alike:
-        return with_own_term(operator, x, (1 + epsilon) * weight, heard, bias)
+        own = (1 + epsilon) * project_receivers(operator, x, weight)
+        return with_own_term(operator, x, None, heard, bias) + own
     total = heard.x + ((1 + epsilon) * dense(senders)[: len(heard.x)]).astype(heard.x.dtype)
     return with_own_term(operator, x, None, heard._replace(x=total), bias)

@@ -12,7 +12,8 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array, inverse_power, is_concrete, namespace, to_device
 from gcn_jax.errors import InputError
-from gcn_jax.functional.linear import add_bias, convolution, project, sender_features
+from gcn_jax.functional.inputs import convolution, sender_features
+from gcn_jax.functional.linear import add_bias, project
 from gcn_jax.functional.sage import l2_normalize
 from gcn_jax.kernels.sorting import make_pattern, sort_by
 from gcn_jax.operators.adjacency import adjacency

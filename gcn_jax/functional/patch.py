@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from gcn_jax.arrays import Array, inverse_power, sum_dtype
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.functional.linear import add_bias, convolution, entry_features, project, sender_features
+from gcn_jax.functional.inputs import convolution, entry_features, sender_features
+from gcn_jax.functional.linear import add_bias, project
 from gcn_jax.graph.checks import count_nodes
 from gcn_jax.operators.adjacency import non_negative
 from gcn_jax.operators.messages import edge_softmax, neighbor_sum

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from gcn_jax.arrays import Array
 from gcn_jax.errors import InputError
-from gcn_jax.functional.linear import add_bias, convolution, project, project_sum, sender_features
+from gcn_jax.functional.inputs import convolution, sender_features
+from gcn_jax.functional.linear import add_bias, project, project_sum
 from gcn_jax.operators.operator import Operator
 from gcn_jax.spectral.bounds import check_square
 from gcn_jax.spectral.polynomials import ScaledLaplacian, combine, scaled_laplacian, terms

@@ -1,28 +1,30 @@
 """Many hops of propagation that have no weights, and GRAND's consistency loss."""
 
+from operator import index
+
 import jax
 import jax.numpy as jnp
 
-from gcn_jax.arrays import Array
+from gcn_jax.arrays import Array, float_dtype
 from gcn_jax.operators.operator import Operator
 
 
-@jax.jit(static_argnames="order")
 def personalized_pagerank(operator: Operator, x: jax.Array, order: int, alpha: Array) -> jax.Array:
     """Z ← (1 - α) Â Z + α X, `order` times from Z = X (Gasteiger et al. 2019). With α = 0 it is Â^order X."""
-    out = x
-    for _ in range(order):
-        out = ((1 - alpha) * (operator @ out) + alpha * x).astype(x.dtype)
-    return out
+    return _recurrence(operator, x, index(order), 1 - alpha, alpha)
 
 
-@jax.jit(static_argnames="order")
 def mean_of_powers(operator: Operator, x: jax.Array, order: int) -> jax.Array:
     """The mean of X, Â X, ..., Â^order X."""
-    out = x
+    return _recurrence(operator, x, index(order), 1, 1) / (order + 1)
+
+
+@jax.jit(static_argnums=2)
+def _recurrence(operator: Operator, x: jax.Array, order: int, heard: Array, own: Array) -> jax.Array:
+    out = x = x.astype(float_dtype(x))
     for _ in range(order):
-        out = operator @ out + x
-    return out / (order + 1)
+        out = (heard * (operator @ out) + own * x).astype(x.dtype)
+    return out
 
 
 @jax.jit

@@ -11,13 +11,8 @@ from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.functional.gcn import hear
 from gcn_jax.functional.gin import gin_conv
-from gcn_jax.functional.linear import (
-    Heard,
-    convolution,
-    project,
-    sender_features,
-    with_own_term,
-)
+from gcn_jax.functional.inputs import convolution, sender_features
+from gcn_jax.functional.linear import Heard, project, with_own_term
 from gcn_jax.kernels.portable import uniform
 from gcn_jax.operators.adjacency import non_negative
 from gcn_jax.operators.messages import neighbor_max

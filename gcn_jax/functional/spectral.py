@@ -8,7 +8,8 @@ import numpy as np
 
 from gcn_jax.arrays import inverse_power
 from gcn_jax.errors import InputError
-from gcn_jax.functional.linear import add_bias, convolution
+from gcn_jax.functional.inputs import convolution
+from gcn_jax.functional.linear import add_bias
 from gcn_jax.operators.features import as_features
 from gcn_jax.operators.operator import Operator, check_rows
 from gcn_jax.spectral.fourier import FourierBasis, fourier_transform, inverse_fourier_transform

@@ -48,17 +48,20 @@ def _joined(graphs: Sequence[GraphsTuple]) -> GraphsTuple:
 
     def joined(trees: Sequence[Any], counts: np.ndarray | None) -> Any:
         def join(*arrays: Any) -> np.ndarray:
-            if counts is not None and not np.array_equal(list(map(len, arrays)), counts):
-                raise ValueError("an array's length differs from its graph's count")
+            if counts is not None and [np.shape(array)[:1] for array in arrays] != list(zip(counts.tolist())):
+                raise ValueError("one has an array where another has none")  # Or its own check names the fault.
             return np.concatenate(arrays)
 
         return jax.tree.map(join, *trees)
 
-    shifts, nobody = np.repeat(sizes.cumsum() - sizes, lengths), np.zeros(0, np.int32)
-    ends = (
-        joined([np.asarray(one) if one is not None and len(one) else nobody for one in side], lengths) + shifts
-        for side in (receivers, senders)
-    )
+    def indices(ends: Any) -> np.ndarray:
+        ends = np.asarray([] if ends is None else ends)
+        if len(ends) and ends.dtype.kind not in "iu":
+            raise TypeError  # The graph's own check names the fault.
+        return ends.astype(np.int64, copy=False)
+
+    shifts = np.repeat(sizes.cumsum() - sizes, lengths)
+    ends = (joined(list(map(indices, side)), lengths) + shifts for side in (receivers, senders))
     counts = (np.concatenate(each, axis=None) for each in (n_node, n_edge))
     return GraphsTuple(joined(nodes, sizes), joined(edges, lengths), *ends, joined(globals_, None), *counts)
 

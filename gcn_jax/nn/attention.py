@@ -10,7 +10,8 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array, is_zero
 from gcn_jax.functional.attention import AttentionDropout, gat_conv, gatv2_conv
-from gcn_jax.functional.linear import add_bias, entry_features, project_receivers, takes_vectors
+from gcn_jax.functional.inputs import entry_features, takes_vectors
+from gcn_jax.functional.linear import add_bias, project_receivers
 from gcn_jax.nn.inputs import (
     feature_count,
     glorot_each,

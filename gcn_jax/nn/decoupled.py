@@ -9,7 +9,8 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array
 from gcn_jax.functional.dropout import project_each
-from gcn_jax.functional.linear import add_bias, project, sender_features
+from gcn_jax.functional.inputs import sender_features
+from gcn_jax.functional.linear import add_bias, project
 from gcn_jax.functional.propagation import consistency_loss, mean_of_powers, personalized_pagerank
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of, parameter, zeros

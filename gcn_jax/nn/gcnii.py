@@ -9,7 +9,8 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array
 from gcn_jax.functional.dropout import dropout
-from gcn_jax.functional.linear import project, sender_features
+from gcn_jax.functional.inputs import sender_features
+from gcn_jax.functional.linear import project
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of
 from gcn_jax.nn.linear import Linear

@@ -8,7 +8,7 @@ from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.errors import InputError
-from gcn_jax.functional.linear import entry_features
+from gcn_jax.functional.inputs import entry_features
 from gcn_jax.functional.patch import degree_coordinates, monet_conv
 from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter, zeros
 from gcn_jax.nn.stack import Layer, Stack

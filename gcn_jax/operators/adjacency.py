@@ -117,7 +117,7 @@ def in_degrees(operator: Operator) -> Array:
     other = np.flatnonzero(values != 1)  # Most graphs have no weights, and the rows' lengths are known.
     lengths = np.diff(operator.pattern.by_receiver.offsets)
     if not len(other):
-        return lengths
+        return lengths.astype(float)
     if len(other) > len(values) // 2:
         return np.bincount(operator.receivers, values, count)[:count]
     rows = np.asarray(operator.receivers)[other]

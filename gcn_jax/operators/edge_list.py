@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, get_args
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jraph import GraphsTuple
@@ -57,17 +58,19 @@ class EdgeList(NamedTuple):
         if xp is np and mask is not None:
             nodes, mask = nodes[mask], None
 
-        def joined(old: Array | None, new: Array | None, default: Array) -> Array | None:
-            parts = [
-                xp.broadcast_to(default, size.shape) if part is None else part
-                for part, size in ((old, self.senders), (new, nodes))
-            ]
+        def joined(old: Array | None, new: Array | None, default: Array = None) -> Array:
+            sides = (old, self.senders), (new, nodes)
+            parts = [xp.broadcast_to(default, like.shape) if part is None else part for part, like in sides]
             return None if old is None and new is None else namespace(parts).concatenate(parts)
 
-        one = np.ones((), float_dtype(np.ones((), bool) if self.weights is None else self.weights))
-        added = nodes, nodes, None if weight == 1 else xp.full(len(nodes), weight, one.dtype), -1 - nodes, mask
-        arrays: Any = map(joined, self, added, (0, 0, one, 0, True))
-        return self._replace(**dict(zip(self._fields, arrays, strict=False)))
+        one = np.ones((), jax.dtypes.canonicalize_dtype(float) if self.weights is None else self.weights.dtype)
+        return self._replace(
+            senders=joined(self.senders, nodes),
+            receivers=joined(self.receivers, nodes),
+            weights=joined(self.weights, None if weight == 1 else xp.full(len(nodes), weight, one.dtype), one),
+            ids=joined(self.ids, -1 - nodes),
+            mask=joined(self.mask, mask, True),
+        )
 
     def sort(self, implementation: Implementation) -> Operator:
         """The operator, whose arrays are still on the host if they were concrete."""
