@@ -48,8 +48,8 @@ def _joined(graphs: Sequence[GraphsTuple]) -> GraphsTuple:
 
     def joined(trees: Sequence[Any], counts: np.ndarray | None) -> Any:
         def join(*arrays: Any) -> np.ndarray:
-            if counts is not None and [np.shape(array)[:1] for array in arrays] != list(zip(counts.tolist())):
-                raise ValueError("one has an array where another has none")  # Or its own check names the fault.
+            if counts is not None and [-1 if one is None else len(one) for one in arrays] != counts.tolist():
+                raise ValueError("their arrays differ in kind")  # Or a graph's own check names the fault.
             return np.concatenate(arrays)
 
         return jax.tree.map(join, *trees)
