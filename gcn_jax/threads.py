@@ -1,9 +1,9 @@
 """Long passes on the host, in stretches and on several threads."""
 
-import itertools
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,8 +23,14 @@ def side_by_side(work: Callable[[Any], T], items: Sequence[Any], threads: int) -
     def share(thread: int) -> list[T]:
         return list(map(work, items[len(items) * thread // threads : len(items) * (thread + 1) // threads]))
 
-    if threads == 1:
-        return share(0)
-    with ThreadPoolExecutor(threads - 1) as pool:
-        others = pool.map(share, range(1, threads))
-        return [*share(0), *itertools.chain.from_iterable(others)]
+    others = [_pool(os.getpid()).submit(share, thread) for thread in range(1, threads)]
+    try:
+        return [*share(0), *(result for other in others for result in other.result())]
+    finally:
+        wait(others)  # They may be writing to the caller's arrays.
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked process needs its own. A thread starts only when none is idle, so no caller waits for another."""
+    return ThreadPoolExecutor(max_workers=4096)

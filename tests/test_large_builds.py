@@ -36,6 +36,11 @@ def test_operators_and_merged_edges_agree_with_scipy(weighted):
     a_hat = gj.normalized_adjacency(graph)
     expected = looped / np.sqrt(np.outer(looped.sum(axis=1), looped.sum(axis=0)))
     close((a_hat @ np.eye(1000), a_hat.T @ np.eye(1000)), (expected, expected.T), 1e-6)
+    loopless = matrix - np.diag(matrix.diagonal())
+    degrees = loopless.sum(axis=1)
+    close(gj.laplacian(graph, normalization=None).to_dense(), np.diag(degrees) - loopless)
+    walk = np.diag(degrees > 0) - loopless / np.maximum(degrees, 1e-9)[:, None]
+    close(gj.laplacian(graph, normalization="random_walk").to_dense(), walk, 1e-6)
     listed = np.asarray(a_hat.edge_ids) >= 0
     np.testing.assert_array_equal(graph.senders[np.asarray(a_hat.edge_ids)[listed]], np.asarray(a_hat.senders)[listed])
     both = gj.to_undirected(graph._replace(edges=weights), combine="sum")

@@ -6,14 +6,16 @@ import jax.numpy as jnp
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, aligned_empty, inverse_power, is_concrete, namespace, to_device
+from gcn_jax.arrays import Array, inverse_power, is_concrete, namespace, to_device
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.checks import checked_indices
+from gcn_jax.kernels.primitive import kernels_load
 from gcn_jax.kernels.rows import Implementation
+from gcn_jax.kernels.sorting import SMALLEST_KERNEL
 from gcn_jax.operators.edge_list import SelfLoops, plain_edges, read_edges
 from gcn_jax.operators.messages import edge_dot
 from gcn_jax.operators.operator import Operator
-from gcn_jax.threads import chunks, cores, side_by_side
+from gcn_jax.threads import cores, side_by_side
 
 Normalization = Literal["symmetric", "random_walk", "sender"] | None
 # The powers of the receiver's in-degree and of the sender's out-degree that divide a weight.
@@ -92,20 +94,15 @@ def laplacian(
     edges = read_edges(graph, weights, edge_mask, num_nodes).with_loops(self_loops)
     if edges.bipartite:
         raise InputError("A Laplacian needs a graph over one set of nodes, not a bipartite operator.")
-    count = edges.shape[0]
-    operator = edges.with_diagonal(0.0).sort(_implementation(graph, implementation))
-    degrees = in_degrees(operator)
-    xp = namespace(operator)
-    diagonal = degrees if normalization is None else (degrees != 0) | unit_diagonal
-    # A self-loop that the rule added has a negative id too, but weight 1.
-    is_diagonal = (operator.edge_ids < 0) & (operator.values == 0) & (operator.receivers < count)
-    values = -_normalize(operator, normalization).values
-    diagonal = xp.asarray(diagonal, values.dtype)
-    if xp is np:
-        places = np.flatnonzero(is_diagonal)
-        values[places] = diagonal[operator.receivers[places]]
+    filler = float(edges.weights is None)  # Holds the diagonal's place; 1 leaves an unweighted graph unweighted.
+    operator = edges.with_diagonal(filler).sort(_implementation(graph, implementation))
+    degrees, values = in_degrees(operator) - filler, _normalize(operator, normalization, filler).values
+    diagonal = (degrees if normalization is None else (degrees != 0) | unit_diagonal).astype(values.dtype)
+    last = operator.pattern.by_receiver.offsets[1:] - 1  # The sort is stable.
+    if is_concrete(operator):
+        np.negative(values, out=values)[last] = diagonal
     else:
-        values = jnp.where(is_diagonal, diagonal[operator.receivers], values)
+        values = (-jnp.asarray(values)).at[last].set(diagonal, unique_indices=True)
     return to_device(operator.with_values(values))
 
 
@@ -114,14 +111,9 @@ def in_degrees(operator: Operator) -> Array:
     if not is_concrete(operator):
         return operator @ jnp.ones(operator.shape[1], operator.values.dtype)
     values, count = np.asarray(operator.values), operator.shape[0]
-    other = np.flatnonzero(values != 1)  # Most graphs have no weights, and the rows' lengths are known.
-    lengths = np.diff(operator.pattern.by_receiver.offsets)
-    if not len(other):
-        return lengths.astype(float)
-    if len(other) > len(values) // 2:
-        return np.bincount(operator.receivers, values, count)[:count]
-    rows = np.asarray(operator.receivers)[other]
-    return (lengths - np.bincount(rows, minlength=count)[:count]) + np.bincount(rows, values[other], count)[:count]
+    if (values == 1).all():  # Most graphs have no weights, and the rows' lengths are known.
+        return np.diff(operator.pattern.by_receiver.offsets).astype(float)
+    return np.bincount(operator.receivers, values, count)[:count]
 
 
 def non_negative(operator: Operator) -> Operator:
@@ -141,25 +133,26 @@ def _implementation(graph: GraphsTuple | Operator, given: Implementation | None)
     return given or (graph.pattern.implementation if isinstance(graph, Operator) else "auto")
 
 
-def _normalize(operator: Operator, normalization: Normalization) -> Operator:
+def _normalize(operator: Operator, normalization: Normalization, uncounted: float = 0.0) -> Operator:
+    """`uncounted` is taken from every degree."""
     check_choice("normalization", normalization, POWERS)
     if normalization is None or not operator.pattern.size:
         return operator
     operator = non_negative(operator)
-    xp, dtype, size = namespace(operator), operator.values.dtype, operator.pattern.size
+    xp, values, size = namespace(operator), operator.values, operator.pattern.size
+    wide = float if xp is np else values.dtype
     threads = min(cores(), 1 + size // 2**18, 8) if xp is np else 1
 
     def factors(side: tuple[Operator, float]) -> Array:
-        return inverse_power(in_degrees(side[0]), side[1]) if side[1] else xp.ones(side[0].shape[0], dtype)
+        return inverse_power(in_degrees(side[0]) - uncounted, side[1]) if side[1] else xp.ones(side[0].shape[0], wide)
 
     sides = list(zip((operator, operator.T), POWERS[normalization], strict=True))
     into, out_of = side_by_side(factors, sides, min(threads, 2))
     if xp is jnp:  # By a kernel that is quicker than gathers, and whose derivative is too.
         return operator.with_values(operator.values * edge_dot(operator, into[:, None], out_of[:, None]))
-    values = aligned_empty((size,), dtype)
+    receivers, senders = operator.receivers, operator.senders
+    if size < SMALLEST_KERNEL or values.itemsize < 4 or not kernels_load("cpu"):
+        return operator.with_values((into.take(receivers) * out_of.take(senders) * values).astype(values.dtype))
+    from gcn_jax.kernels.cpu import scaling
 
-    def scale(part: slice) -> None:
-        values[part] = into.take(operator.receivers[part]) * out_of.take(operator.senders[part]) * operator.values[part]
-
-    side_by_side(scale, list(chunks(size, 2**16)), threads)  # The steps of a short stretch stay in the cache.
-    return operator.with_values(values)
+    return operator.with_values(scaling.run(values, receivers, senders, into, out_of, threads=threads))

@@ -1,5 +1,6 @@
 """What the text of a cell means. The patterns serve Python and DuckDB alike."""
 
+import collections
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ NUMBER = {
     for name, mark in MARKS.items()
 }
 ANY_NUMBER = "|".join(NUMBER.values())
+_ONES = bytes.maketrans(b"23456789", b"11111111")  # The patterns treat these alike, which leaves few forms to match.
 
 
 def is_number(cell: str) -> bool:
@@ -24,8 +26,11 @@ def is_number(cell: str) -> bool:
 
 def decimal_of(cells: Iterable[str]) -> str | None:
     """The mark that more cells need, if any; 1,234 and 1.234 fit both."""
-    distinct = set(cells)
-    points, commas = (sum(bool(re.fullmatch(pattern, cell)) for cell in distinct) for pattern in NUMBER.values())
+    forms = collections.Counter(cell.encode().translate(_ONES) for cell in set(cells))
+    points, commas = (
+        sum(count for form, count in forms.items() if re.fullmatch(pattern, form.decode()))
+        for pattern in NUMBER.values()
+    )
     return None if points == commas else "point" if points > commas else "comma"
 
 

@@ -1,6 +1,7 @@
 """One table, from a file or a data frame, held in DuckDB. Users' text reaches a query only as a parameter."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ import numpy as np
 
 from gcn_jax.errors import InputError
 from gcn_jax.tables import cells
+from gcn_jax.threads import chunks, cores, side_by_side
 
 HEAD_ROWS = 200
+FETCHED_COLUMNS = 32
 PARQUET = ".parquet", ".pq"
 TEXT, MISFIT = np.inf, -np.inf
 """What `Table.numbers` gives for a word, and for a number that does not fit the table's decimal mark."""
@@ -26,11 +29,15 @@ def connect() -> Iterator[Any]:
 
     with duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""}) as database:
         try:
-            yield database.execute("set enable_progress_bar = false")
+            yield _quiet(database)
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # DuckDB's word for Ctrl-C.
                 raise KeyboardInterrupt from None
             raise
+
+
+def _quiet(connection: Any) -> Any:
+    return connection.execute("set enable_progress_bar = false")
 
 
 @dataclass
@@ -135,8 +142,15 @@ class Table:
         return self.database.execute(f"select {expression} from {self.sql} where rowid = {int(row)}").fetchone()[0]
 
     def _fetch(self, expressions: Sequence[str]) -> list[np.ndarray]:
-        named = ", ".join(f"{expression} as v{place}" for place, expression in enumerate(expressions))
-        return list(self.database.execute(f"select {named} from {self.sql}").fetchnumpy().values()) if named else []
+        """DuckDB shares out only long tables among its threads, so a wide one is fetched in groups of columns."""
+
+        def fetch(group: slice) -> list[np.ndarray]:
+            named = ", ".join(f"{expression} as v{place}" for place, expression in enumerate(expressions[group]))
+            with self.database.cursor() as cursor:
+                return list(_quiet(cursor).execute(f"select {named} from {self.sql}").fetchnumpy().values())
+
+        groups = list(chunks(len(expressions), FETCHED_COLUMNS))
+        return list(itertools.chain.from_iterable(side_by_side(fetch, groups, max(min(cores(), len(groups)), 1))))
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -115,6 +115,13 @@ class Value:
         single = builder.insert_element(ir.VectorType(INT32, 1)(0), builder.trunc(self.raw, INT32), INT32(0))
         return Value(self.code, single).repeat(lanes)
 
+    def in_type_of(self, other: "Value") -> "Value":
+        """For floating types."""
+        widens = other.raw.type.element == ELEMENTS["float64"]
+        return self._derive(
+            (self.code.builder.fpext if widens else self.code.builder.fptrunc)(self.raw, other.raw.type)
+        )
+
     def exp(self) -> "Value":
         """e to the power of values that are at most 0."""
         builder, vector = self.code.builder, self.raw.type
