@@ -81,6 +81,7 @@ def _gram(code: Code, chunk: Value, chunks: Value, x: Buffer, y: Buffer, out: Bu
 
 def _partial_grams(code: Code, chunk: Value, chunks: Value, x: Buffer, y: Buffer, out: Buffer) -> None:
     (height,), (width,), (lanes, panel), parts = x.row_shape, y.row_shape, _lanes(x), out.length
+    down, across = math.ceil(height / TILE_ROWS), math.ceil(width / panel)
     for part in map(safe, code.range(parts * chunk / chunks, parts * (chunk + 1) / chunks)):
         for start, size in code.pieces(height * width, panel):
             out.store(part, start, out.full(size, 0.0))
@@ -90,9 +91,11 @@ def _partial_grams(code: Code, chunk: Value, chunks: Value, x: Buffer, y: Buffer
                 for top, count in code.pieces(height, TILE_ROWS):
                     places = [[((top + row) * width + at, length) for at, length in pieces] for row in range(count)]
                     sums = [[Variable(x.full(length, 0.0)) for _, length in line] for line in places]
+                    tile = code.index(start) / panel * down + code.index(top) / TILE_ROWS
+                    for rows in (x, y):  # Each tile fetches its share of the next block.
+                        share = math.ceil(SUMMED_ROWS * rows.row_shape[0] / (down * across))
+                        rows.prefetch(stop, tile * share, share)
                     for row in map(safe, code.range(first, stop)):
-                        x.prefetch(row + SUMMED_ROWS, top, 1)
-                        y.prefetch(row + SUMMED_ROWS, start + code.index(top) * size / height, 1)
                         terms = [y.load(row, *piece) for piece in pieces]
                         _accumulate(sums, (x.load(row, top + column) for column in range(count)), terms)
                     for line, totals in zip(places, sums, strict=True):

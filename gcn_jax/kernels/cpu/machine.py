@@ -17,9 +17,14 @@ from gcn_jax.kernels.native.vectors import compile_module
 
 
 @functools.cache
+def has_masks() -> bool:
+    """Whether a part of a vector is stored as quickly as the whole. Before AVX-512, that takes dozens of steps."""
+    return bool(llvm.get_host_cpu_features().get("avx512f"))
+
+
 def registers() -> tuple[int, int]:
     """How many vector registers there are, and the bytes of each. Arm's 32 of 16 bytes serve in pairs."""
-    return (32, 64) if llvm.get_host_cpu_features().get("avx512f") else (16, 32)
+    return (32, 64) if has_masks() else (16, 32)
 
 
 def engine_for(name: str, emit: Callable[[], ir.Module]) -> Any:

@@ -84,7 +84,7 @@ def neighbor_argmax(walk: Walk, x: Buffer, out: Buffer) -> None:
 
 
 def _larger_or_nan(top: Value, value: Value) -> Value:
-    return value.where((value > top) | value.is_nan(), top)
+    return value.where(value.is_nan(), value.maximum(top))
 
 
 def chosen_sum(walk: Walk, choices: Buffer, x: Buffer, out: Buffer, by_sender: bool) -> None:

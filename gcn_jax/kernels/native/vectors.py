@@ -117,10 +117,9 @@ class Value:
 
     def in_type_of(self, other: "Value") -> "Value":
         """For floating types."""
-        widens = other.raw.type.element == ELEMENTS["float64"]
-        return self._derive(
-            (self.code.builder.fpext if widens else self.code.builder.fptrunc)(self.raw, other.raw.type)
-        )
+        builder, vector = self.code.builder, other.raw.type
+        convert = builder.fpext if vector.element == ELEMENTS["float64"] else builder.fptrunc
+        return self._derive(convert(self.raw, vector))
 
     def exp(self) -> "Value":
         """e to the power of values that are at most 0."""
@@ -212,6 +211,10 @@ class Buffer:
         with nullcontext() if isinstance(row, SafeIndex) else self.code.when(row < self.length):
             if value.lanes == value.raw.type.count:
                 self.code.builder.store(value.raw, self.address(row, start), align=self.dtype.itemsize)
+            elif self.code.splits_stores:
+                half = value.raw.type.count // 2
+                self.store(safe(row), start, value.take(range(half)))
+                self.store(safe(row), start + half, value.take(range(half, value.lanes)))
             else:
                 name, alignment, mask = self._partial("store", value.lanes)
                 self.code.call(name, ir.VoidType(), value, self.address(row, start), alignment, mask)
@@ -249,8 +252,8 @@ class Buffer:
 class Code:
     """The body of one function."""
 
-    def __init__(self, function: ir.Function, index_type: ir.IntType = INDEX) -> None:
-        self.module, self.index_type = function.module, index_type
+    def __init__(self, function: ir.Function, index_type: ir.IntType = INDEX, splits_stores: bool = False) -> None:
+        self.module, self.index_type, self.splits_stores = function.module, index_type, splits_stores
         self.guard: Value | None = None
         """While set, variables change only where it holds. Unlike a branch, that lets loads go ahead."""
         self.builder = ir.IRBuilder(function.append_basic_block())
