@@ -96,7 +96,7 @@ def interpreted(
     if task == "multilabel":
         labels = np.array([";".join(names[row]) for row in outputs > 0], object)
         return Prediction(ids, classes, embeddings, labels, scipy.special.expit(outputs))
-    probabilities = scipy.special.softmax(outputs, axis=-1)
+    probabilities = softmax(outputs)
     return Prediction(ids, classes, embeddings, names[decide(probabilities, threshold)], probabilities)
 
 
@@ -116,6 +116,12 @@ def check_file(path: Path, overwrite: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"Cannot write to {path.parent}; choose another folder.")
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """SciPy's takes longer to import than a small graph takes to predict."""
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
 
 
 def decide(probabilities: np.ndarray, threshold: float | None) -> np.ndarray:

@@ -11,14 +11,13 @@ from typing import Any
 
 import jax
 import numpy as np
-import scipy
 from flax import linen
 
 from gcn_jax.errors import InputError
 from gcn_jax.runs.features import feature_rows
 from gcn_jax.runs.inference import compile_forward, in_layers
 from gcn_jax.runs.plan import RANKINGS, Plan
-from gcn_jax.runs.prediction import best_threshold, decide
+from gcn_jax.runs.prediction import best_threshold, decide, softmax
 from gcn_jax.runs.settings import Settings
 from gcn_jax.runs.tasks import full_task, neighbors_for, validation_outputs
 from gcn_jax.training.run import Run
@@ -117,7 +116,7 @@ class Result:
             )
         if task != "classification":
             return outputs if task == "regression" else (outputs > 0).astype(int)
-        return decide(outputs if self.threshold is None else scipy.special.softmax(outputs, axis=-1), self.threshold)
+        return decide(outputs if self.threshold is None else softmax(outputs), self.threshold)
 
     @functools.cached_property
     def threshold(self) -> float | None:
@@ -132,7 +131,7 @@ class Result:
         outputs = self.best.outputs[nodes]
         if self.settings.inductive and len(nodes):
             outputs = validation_outputs(self.plan.at_split(self.best.split), self.best.variables)
-        return best_threshold(scipy.special.softmax(outputs, axis=-1)[:, 1], data.labels[nodes])
+        return best_threshold(softmax(outputs)[:, 1], data.labels[nodes])
 
     def embeddings(self) -> np.ndarray:
         """What the best run's model sows as "embedding", which for ours is the last layer's input; else its logits."""

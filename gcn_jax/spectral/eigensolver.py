@@ -1,6 +1,8 @@
 """A Laplacian's lowest eigenpairs, on the host and in float64."""
 
 import math
+from contextlib import AbstractContextManager
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +13,7 @@ from gcn_jax.operators.features import to_scipy
 from gcn_jax.operators.operator import Operator
 from gcn_jax.spectral.bounds import bounds
 from gcn_jax.spectral.polynomials import ScaledLaplacian
+from gcn_jax.threads import cores
 
 DENSE_NODES = 1200
 MOST_ROUNDS = 300
@@ -31,9 +34,19 @@ def lowest_eigenpairs(laplacian: Operator, k: int) -> tuple[np.ndarray, np.ndarr
     if _is_dense(laplacian.shape[0], k):
         values, vectors = np.linalg.eigh(to_scipy(laplacian).astype(float).toarray())
     else:
-        with jax.enable_x64(), jax.ensure_compile_time_eval(), jax.default_device(jax.devices("cpu")[0]):
-            values, vectors = _filtered_iteration(jax.device_put(laplacian, jax.devices("cpu")[0]), k)
+        cpu = jax.devices("cpu")[0]
+        with _fewer_blas_threads(), jax.enable_x64(), jax.ensure_compile_time_eval(), jax.default_device(cpu):
+            values, vectors = _filtered_iteration(jax.device_put(laplacian, cpu), k)
     return values[:k], vectors[:, :k]
+
+
+def _fewer_blas_threads() -> AbstractContextManager[Any]:
+    """NumPy, SciPy and XLA have a pool each, and idle BLAS threads spin on the cores that the others need."""
+    import scipy.linalg  # noqa: F401  Only a loaded library can be limited.
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController().select(user_api="blas")
+    return pools.limit(limits=min([max(cores() // 3, 1), *(pool["num_threads"] for pool in pools.info())]))
 
 
 def _block_size(k: int) -> int:
@@ -64,13 +77,13 @@ def _filtered_iteration(laplacian: Operator, k: int) -> tuple[np.ndarray, np.nda
         # The floor is the rounding of an operator that was stored in float32.
         if residual <= 1e-5 * (values[-1] - bottom) + 2e-7 * (top - bottom):
             return values, vectors
-        # T_degree stays within 1 on [cut, top], and grows to about e^16 at the bottom of the spectrum.
+        # T_degree stays within 1 on [cut, top], and grows to about e^26 at the bottom of the spectrum.
         # The residual keeps the cut clear of an eigenvalue that fills the whole block, as 0 does with many components.
         margin = max(0.01 * abs(values[k - 1]), residual)
         cut = min(max(values[-1], values[k - 1] + margin), top - 0.01 * (top - bottom))
         growth = math.acosh(1 + 2 * max(cut - bottom, 1e-12 * top) / (top - cut))
         scaled = ScaledLaplacian(laplacian, 2 / (top - cut), (top + cut) / (top - cut))
-        vectors = np.asarray(_even_chebyshev(scaled, max(round(min(16 / growth, MOST_DEGREE) / 2), 1), vectors))
+        vectors = np.asarray(_even_chebyshev(scaled, max(round(min(26 / growth, MOST_DEGREE) / 2), 1), vectors))
     raise InputError(f"The lowest {k} eigenvectors did not converge; try another k, or filter_signal(..., order=30).")
 
 

@@ -141,7 +141,7 @@ def node_task(
     taken: list[Any] = [None] if fixed_input and getattr(model, "propagate", None) else []
     pruned = getattr(model, "takes_blocks", False)
     if not scipy.sparse.issparse(features):
-        features = jax.jit(model.propagate)(operator, features) if taken else features
+        features = _propagated(Static(model), operator, features) if taken else features
         features = features.astype(dtype or features.dtype, copy=False)
     # With pruning, only the final scoring reads all the features, so they can wait on the host.
     x = features if pruned and not scipy.sparse.issparse(features) else _rows_of(features, None, operator, dtype)
@@ -155,6 +155,21 @@ def node_task(
         return Batch(taken + blocks, x, to_device(labels[nodes]))
 
     return _task(batch, whole, labels, parts, metrics)
+
+
+@dataclass(frozen=True)
+class Static:
+    """A module as a static argument, though some of its fields may not hash."""
+
+    module: Any
+
+    def __hash__(self) -> int:
+        return hash(type(self.module))
+
+
+@jax.jit(static_argnums=0)
+def _propagated(model: Static, operator: Any, x: Any) -> jax.Array:
+    return model.module.propagate(operator, x)
 
 
 def _rows_of(features: Any, node_ids: np.ndarray | None, operator: Any, dtype: Any) -> Any:
