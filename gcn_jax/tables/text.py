@@ -43,6 +43,7 @@ def from_text(database: Any, role: str, name: str, path: Path, hints: Hints) -> 
     count = 1 + max(place for row in ([rows[start]] if headed else body) for place, cell in enumerate(row) if cell)
 
     spare, every = _cells(count, width), _cells(0, width)
+    database.execute("set threads = 1")  # The scan takes no more, and a wide one is slower beside an idle thread.
     # Most rows start with a letter or a digit, which settles the matter quickly.
     database.execute(
         f"create table {role} as select line, if(coalesce({spare}) is null, false, trim(concat({spare})) <> '') "
@@ -51,6 +52,7 @@ def from_text(database: Any, role: str, name: str, path: Path, hints: Hints) -> 
         f"not regexp_matches(coalesce(c0, ''), $comment) and regexp_matches(concat({every}), '[^\\s\\pZ]'))",
         parameters | {"comment": f"^({comment})"},
     )
+    database.execute("reset threads")
     if overflowing := database.execute(f"select min(line) filter (overflows) from {role}").fetchone()[0]:
         raise InputError(
             f"{name}, row {overflowing}: it has more than the table's {count} columns. Put quotes round a cell that "

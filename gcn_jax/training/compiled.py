@@ -67,7 +67,7 @@ def compile_loop(
     def compiled(size: int) -> tuple[list[Any], list[Any]]:
         lowers = _lower(program, task, placed(_blank_arguments(numbers, size * devices)), size, spread)
         with ThreadPoolExecutor(3) as pool:  # XLA compiles one program while the next is traced.
-            compiling = [pool.submit(_compile, lower()) for lower in lowers]
+            compiling = [pool.submit(_compile, lower(), lightly=lower is lowers[0]) for lower in lowers]
         return lowers, [future.result() for future in compiling]
 
     def fitting(bytes_each: int) -> int:
@@ -111,10 +111,12 @@ def stack(trees: Sequence[Any]) -> Any:
     return trees[0] if len(trees) == 1 else jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
-def _compile(lowered: Any) -> Any:
-    """On a GPU, autotuning would pick kernels by the clock, so that a seed's bits varied between processes."""
+def _compile(lowered: Any, lightly: bool = False) -> Any:
+    """`lightly` is for drawing the weights, which LLVM would spend longer optimising than the loop itself."""
     if jax.default_backend() != "gpu":
-        return lowered.compile()
+        lightly &= jax.default_backend() == "cpu"
+        return lowered.compile({"xla_backend_optimization_level": 1} if lightly else None)
+    # Autotuning would pick kernels by the clock, so that a seed's bits varied between processes.
     repeatable = {"xla_gpu_deterministic_ops": True}
     try:
         return lowered.compile(repeatable)
