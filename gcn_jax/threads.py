@@ -19,6 +19,7 @@ def cores() -> int:
 
 def side_by_side(work: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:
     """`map` on this thread and others, for work that releases Python's lock, as NumPy's and the kernels' does."""
+    threads = max(min(threads, len(items)), 1)
 
     def share(thread: int) -> list[T]:
         return list(map(work, items[len(items) * thread // threads : len(items) * (thread + 1) // threads]))

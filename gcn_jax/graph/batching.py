@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from jraph import GraphsTuple
 
-from gcn_jax.errors import InputError
+from gcn_jax.errors import InputError, explained
 from gcn_jax.graph.build import require_concrete
 from gcn_jax.graph.checks import checked_ends, count_nodes
 
@@ -31,10 +31,8 @@ def batch(graphs: Sequence[GraphsTuple]) -> GraphsTuple:
         return _on_host(_joined(graphs))
     except (ValueError, TypeError, AttributeError, IndexError) as error:
         for position, graph in enumerate(graphs):  # Checking them one by one is slow, but tells where the fault is.
-            try:
+            with explained(f"Graph {position} of the batch", InputError):
                 _on_host(graph)
-            except InputError as own:
-                raise InputError(f"Graph {position} of the batch: {own}") from None
         raise InputError(f"The graphs of a batch need features of the same kinds and widths: {error}") from None
 
 

@@ -147,7 +147,7 @@ def _normalize(operator: Operator, normalization: Normalization, uncounted: floa
         return inverse_power(in_degrees(side[0]) - uncounted, side[1]) if side[1] else xp.ones(side[0].shape[0], wide)
 
     sides = list(zip((operator, operator.T), POWERS[normalization], strict=True))
-    into, out_of = side_by_side(factors, sides, min(threads, 2))
+    into, out_of = side_by_side(factors, sides, threads)
     if xp is jnp:  # By a kernel that is quicker than gathers, and whose derivative is too.
         return operator.with_values(operator.values * edge_dot(operator, into[:, None], out_of[:, None]))
     receivers, senders = operator.receivers, operator.senders

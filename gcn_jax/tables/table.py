@@ -150,7 +150,7 @@ class Table:
                 return list(_quiet(cursor).execute(f"select {named} from {self.sql}").fetchnumpy().values())
 
         groups = list(chunks(len(expressions), FETCHED_COLUMNS))
-        return list(itertools.chain.from_iterable(side_by_side(fetch, groups, max(min(cores(), len(groups)), 1))))
+        return list(itertools.chain.from_iterable(side_by_side(fetch, groups, cores())))
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -15,8 +15,7 @@ import numpy as np
 from llvmlite import binding as llvm
 from llvmlite import ir
 
-from gcn_jax.kernels.cpu import abi
-from gcn_jax.kernels.cpu.machine import engine_for, has_masks
+from gcn_jax.kernels.cpu import abi, machine
 from gcn_jax.kernels.native.vectors import BYTE, INDEX, INT32, POINTER, Buffer, Code, Value, Variable
 
 CHUNKS_PER_THREAD = 32  # Enough to even out hubs.
@@ -97,7 +96,7 @@ def compiled(variant: Variant, with_handler: bool) -> Any:
             _emit_handler(module, variant, run_chunk)
         return module
 
-    return engine_for(f"{variant.name} {with_handler}", emit)
+    return machine.engine_for(f"{variant.name} {with_handler}", emit)
 
 
 def _load(variant: Variant) -> None:
@@ -131,7 +130,7 @@ def _buffers(code: Code, frame: Any, field: Any, rows: Sequence[tuple[str, tuple
 def _emit_chunk(module: ir.Module, variant: Variant) -> ir.Function:
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER, INDEX, INDEX]), "chunk")
     function.attributes.add("noinline")
-    code = Code(function, splits_stores=not has_masks())
+    code = Code(function, splits_stores=not machine.has_masks())
     frame, chunk, chunks = code.arguments
     inputs = _buffers(code, frame, abi.CallFrame.args, variant.inputs)
     outputs = _buffers(code, frame, abi.CallFrame.rets, variant.outputs)

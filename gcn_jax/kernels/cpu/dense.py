@@ -37,9 +37,8 @@ def gram(x: jax.Array, y: jax.Array) -> jax.Array:
     shape = x.shape[1], y.shape[1]
     parts = max(min(MOST_PARTS, len(x) // (2 * max(*shape, SUMMED_ROWS))), 1)
     outputs = [jax.ShapeDtypeStruct(one, x.dtype) for one in (shape, (1 << parts.bit_length() - 1, math.prod(shape)))]
-    return bridge.call(_gram, [x, y], outputs, threaded=max(x.size, len(x) * 16) * shape[1] > THREADED_TERMS, phases=2)[
-        0
-    ]
+    threaded = max(x.size, len(x) * 16) * shape[1] > THREADED_TERMS
+    return bridge.call(_gram, [x, y], outputs, threaded=threaded, phases=2)[0]
 
 
 def _affine(code: Code, chunk: Value, chunks: Value, panels: Buffer, *buffers: Buffer) -> None:
