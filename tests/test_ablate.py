@@ -177,7 +177,7 @@ def test_changed_code_has_another_fingerprint():
         ({"dropout": [0.1, 0.1]}, {}, "Two rows"),
         ({"dropout": "0.1..0.5"}, {}, "needs a number of samples"),
         ({"dropout": "0.1..2"}, {"samples": 1}, "below 1"),
-        ({"model": "gcn,gta"}, {}, "Did you mean gat"),
+        ({"model": "gcn,gta"}, {}, "choose one of .*'gcn'.* Did you mean gat"),
         ({"model": "gat,gcn"}, {"heads": 2}, "heads has no effect on the model gcn"),
         ({"decay_layers": ["0", "7"]}, {}, "decay_layers is '7'"),
         ({"residual": [False, True]}, {}, "fewer than 3 layers"),

@@ -41,9 +41,10 @@ def test_value_and_gradients(rows, inner, out):
     close(both(*given), (plain(x, y, first, second, bias), gradients), 1e-3)
 
 
-def test_with_the_registers_of_a_narrower_processor(monkeypatch):
-    monkeypatch.setattr(machine, "registers", lambda: (16, 32))
-    test_value_and_gradients(203, 11, 43)
+@pytest.mark.parametrize(("avx512", "out"), [(False, 43), (True, 107)])  # A kernel is compiled once for each width.
+def test_as_on_either_kind_of_processor(avx512, out, monkeypatch):
+    monkeypatch.setattr(machine, "has_masks", lambda: avx512)
+    test_value_and_gradients(203, 11, out)
 
 
 def test_every_transform():

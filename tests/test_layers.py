@@ -152,9 +152,9 @@ def test_every_model_learns_and_its_weights_give_its_outputs(name):
 )
 def test_pruning_changes_nothing(name, options):
     unpruned = type("Unpruned", (MODELS[name],), {"one_hop": False, "propagate": None})
-    pruned, whole = (gj.train(DATA, model=model, hidden=4, epochs=5, **options).best for model in (name, unpruned))
-    for curve in ("train_loss", "validation_loss"):  # Adam's first step can tie two classes, so accuracy may differ.
-        close(pruned.curves[curve], whole.curves[curve])
+    # With fewer units, all of a node's can be dead, and rounding then decides between two equal biases.
+    pruned, whole = (gj.train(DATA, model=model, hidden=12, epochs=5, **options).best for model in (name, unpruned))
+    close(pruned.curves, whole.curves)
 
 
 class Pooled(linen.Module):
