@@ -3,7 +3,7 @@
 from gcn_jax import datasets, functional, nn, spectral
 from gcn_jax.cache import cache_compilations
 from gcn_jax.datasets import Dataset, Split
-from gcn_jax.datasets.tables import from_tables, read_columns, read_tables
+from gcn_jax.datasets.formats.tables.reading import from_tables, read_columns, read_tables
 from gcn_jax.errors import InputError
 from gcn_jax.graph.batching import batch, pad
 from gcn_jax.graph.build import from_edges, merge_edges, to_undirected

@@ -15,7 +15,8 @@ import scipy.sparse
 from graphs import PATH, close, dense_adjacency
 
 import gcn_jax as gj
-from gcn_jax.datasets import files, planetoid
+from gcn_jax.datasets import files
+from gcn_jax.datasets.formats import planetoid
 
 
 @pytest.mark.parametrize(

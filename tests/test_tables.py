@@ -10,7 +10,7 @@ import scipy.sparse
 
 import gcn_jax as gj
 from gcn_jax.cli import main
-from gcn_jax.tables.options import Reading
+from gcn_jax.datasets.formats.tables.options import Reading
 
 NODES = """\
 id,income,city,kind,split

@@ -9,9 +9,9 @@ import tyro
 
 from gcn_jax.cli.devices import DeviceOptions
 from gcn_jax.cli.inputs import check_source, load_and_describe, read_and_describe
+from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import InputError
 from gcn_jax.runs.settings import Settings
-from gcn_jax.tables.options import TableOptions
 
 
 def ablate(

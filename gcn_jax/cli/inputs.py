@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gcn_jax.datasets.formats.tables.options import Reading, TableOptions
 from gcn_jax.errors import InputError, printable
-from gcn_jax.tables.options import Reading, TableOptions
 
 
 def check_source(dataset: object, edges: Path | None, nodes: Path | None, options: Reading) -> None:
@@ -27,7 +27,7 @@ def load_and_describe(name: str, task: str | None = None) -> Any:
 
 
 def read_and_describe(edges: Path | None, nodes: Path | None, options: TableOptions, task: str | None) -> Any:
-    from gcn_jax.datasets.tables import read_tables
+    from gcn_jax.datasets.formats.tables.reading import read_tables
 
     data = read_tables(edges, nodes, task=task, **vars(options))
     show([*data.notes, _size(data)])

@@ -4,8 +4,8 @@ import json as json_format
 from pathlib import Path
 
 from gcn_jax.cli.inputs import check_source, load_and_describe, show
+from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import InputError
-from gcn_jax.tables.options import TableOptions
 
 
 def inspect(
@@ -32,7 +32,7 @@ def inspect(
     if out and out.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--out is {out}; name a picture that ends in .png, .svg or .pdf.")
 
-    from gcn_jax.datasets.tables import read_contents
+    from gcn_jax.datasets.formats.tables.reading import read_contents
     from gcn_jax.runs import inspection
     from gcn_jax.runs.prediction import check_file
     from gcn_jax.storage.atomic import atomically

@@ -6,8 +6,8 @@ from typing import Any
 import tyro
 
 from gcn_jax.cli.inputs import check_source, load_and_describe, show
+from gcn_jax.datasets.formats.tables.options import Reading
 from gcn_jax.errors import InputError
-from gcn_jax.tables.options import Reading
 
 
 def predict(
@@ -44,7 +44,8 @@ def predict(
         raise InputError("Name a file to write, with --out, --embeddings or --attention.")
 
     import gcn_jax as gj
-    from gcn_jax.datasets import catalog, mapped
+    from gcn_jax.datasets import catalog
+    from gcn_jax.datasets.formats import mapped
     from gcn_jax.runs.model_file import MODEL_FILE
     from gcn_jax.runs.prediction import check_file
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from gcn_jax.cli.devices import DeviceOptions
 from gcn_jax.cli.inputs import check_source, load_and_describe, read_and_describe, show
+from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import printable
 from gcn_jax.runs.settings import Settings
-from gcn_jax.tables.options import TableOptions
 
 
 def train(

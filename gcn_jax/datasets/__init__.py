@@ -1,21 +1,16 @@
 """Graphs with labels: public, built in, generated, or your own."""
 
-from gcn_jax.datasets.builtin import block_model
-from gcn_jax.datasets.catalog import load
-from gcn_jax.datasets.dataset import Dataset, Signals
-from gcn_jax.datasets.graphs import Graphs
-from gcn_jax.datasets.labels import Split, random_split, stratified_folds
-from gcn_jax.datasets.links import Links, split_edges
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Dataset",
-    "Graphs",
-    "Links",
-    "Signals",
-    "Split",
-    "block_model",
-    "load",
-    "random_split",
-    "split_edges",
-    "stratified_folds",
-]
+from gcn_jax.lazy import load_name
+
+if TYPE_CHECKING:
+    from gcn_jax.datasets.api import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    return load_name(__name__, name)
+
+
+def __dir__() -> list[str]:
+    return load_name(__name__, "__all__")

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gcn_jax.datasets import builtin, files, mapped, npz, ogb, planetoid, tu, twitch
+from gcn_jax.datasets import builtin, files
 from gcn_jax.datasets.checksums import SHA256
 from gcn_jax.datasets.dataset import Dataset
+from gcn_jax.datasets.formats import mapped, npz, ogb, planetoid, tu, twitch
 from gcn_jax.datasets.labels import DEFAULT_METRICS
 from gcn_jax.datasets.links import Links
 from gcn_jax.errors import InputError

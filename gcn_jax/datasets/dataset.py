@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse
 from jraph import GraphsTuple
 
+from gcn_jax.datasets.formats.tables.schema import Schema
 from gcn_jax.datasets.labels import Labelled, Split, checked_names
 from gcn_jax.graph.build import from_edges, simplified
 from gcn_jax.graph.checks import check_finite, check_graph, count_nodes
-from gcn_jax.tables.schema import Schema
 
 DENSE_ELEMENTS = 2**24  # Sparse features of a larger matrix stay a SciPy matrix.
 

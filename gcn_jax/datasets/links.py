@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jraph import GraphsTuple
 
+from gcn_jax.datasets.formats.tables.schema import Schema
 from gcn_jax.errors import InputError
 from gcn_jax.graph.build import joined_pairs, with_mirror_images
 from gcn_jax.graph.checks import check_graph, count_nodes
-from gcn_jax.tables.schema import Schema
 
 
 class EdgeSplit(NamedTuple):

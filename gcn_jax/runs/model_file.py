@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from gcn_jax.datasets.formats.tables.schema import Schema
 from gcn_jax.errors import InputError
 from gcn_jax.graph.build import from_edges
 from gcn_jax.runs.features import DEGREES
@@ -19,7 +20,6 @@ from gcn_jax.runs.settings import Settings
 from gcn_jax.runs.trained import TrainedModel
 from gcn_jax.spectral import FourierBasis
 from gcn_jax.storage.checkpoint import read_checkpoint, write_checkpoint
-from gcn_jax.tables.schema import Schema
 
 MODEL_FILE = "model.safetensors"
 PLAIN_FIELDS = ("classes", "width", "edge_width", "threshold", "columns")

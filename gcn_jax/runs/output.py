@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gcn_jax.datasets import Links
+from gcn_jax.datasets.formats.tables.writing import write_table
 from gcn_jax.errors import InputError
 from gcn_jax.runs import memory, plots
 from gcn_jax.runs.evaluation import draw_classes, evaluate
@@ -21,7 +22,6 @@ from gcn_jax.runs.result import Result
 from gcn_jax.runs.train import run_plan
 from gcn_jax.runs.trained import TrainedModel
 from gcn_jax.storage.atomic import atomically
-from gcn_jax.tables.writing import write_table
 
 FORMAT = 1
 FILES = ("result.json", MODEL_FILE, "predictions.csv", "curves.png", "classes.png")

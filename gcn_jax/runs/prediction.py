@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import scipy
 
+from gcn_jax.datasets.formats.tables.writing import write_table
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.storage.atomic import atomically
-from gcn_jax.tables.writing import write_table
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,11 @@ from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax import nn
-from gcn_jax.datasets import Dataset, Graphs, Links, Signals, tu
+from gcn_jax.datasets import Dataset, Graphs, Links, Signals
+from gcn_jax.datasets.formats import tu
+from gcn_jax.datasets.formats.tables.options import Reading
+from gcn_jax.datasets.formats.tables.schema import Schema
+from gcn_jax.datasets.formats.tables.structure import open_structure
 from gcn_jax.datasets.graphs import as_batch, in_chunks, matched
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.build import to_undirected
@@ -29,9 +33,6 @@ from gcn_jax.runs.result import Result
 from gcn_jax.runs.settings import Settings
 from gcn_jax.runs.tasks import neighbors_for
 from gcn_jax.sampling.neighbors import without_edges
-from gcn_jax.tables.options import Reading
-from gcn_jax.tables.schema import Schema
-from gcn_jax.tables.structure import open_structure
 from gcn_jax.training.task import as_seen_by, prepared
 
 CHUNK_NODES = 2**16  # Of the whole graphs that go through the model together.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gcn_jax.tables.table import PARQUET, connect, has_suffix
+from gcn_jax.datasets.formats.tables.table import PARQUET, connect, has_suffix
 
 
 def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 
 from jraph import GraphsTuple
 
+from gcn_jax.datasets.formats.tables.features import Feature, encode_features
+from gcn_jax.datasets.formats.tables.options import Reading
+from gcn_jax.datasets.formats.tables.structure import open_structure
 from gcn_jax.errors import InputError
 from gcn_jax.graph.build import simplified
-from gcn_jax.tables.features import Feature, encode_features
-from gcn_jax.tables.options import Reading
-from gcn_jax.tables.structure import open_structure
 
 
 @dataclass(frozen=True)

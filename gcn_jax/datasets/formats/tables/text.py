@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from gcn_jax.datasets.formats.tables import cells
+from gcn_jax.datasets.formats.tables.layout import COMMENT, FENCE, Hints, comment_pattern, find_start, separator_of
+from gcn_jax.datasets.formats.tables.table import Table, has_suffix, head
 from gcn_jax.errors import InputError
-from gcn_jax.tables import cells
-from gcn_jax.tables.layout import COMMENT, FENCE, Hints, comment_pattern, find_start, separator_of
-from gcn_jax.tables.table import Table, has_suffix, head
 
 # Left to itself, DuckDB takes the line ending from the first line, and then misreads any other.
 _FILE = (

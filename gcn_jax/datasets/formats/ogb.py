@@ -21,9 +21,9 @@ import numpy as np
 
 from gcn_jax.arrays import MAX_COUNT
 from gcn_jax.cache import cache_folder
-from gcn_jax.datasets import mapped
 from gcn_jax.datasets.dataset import Dataset
 from gcn_jax.datasets.files import DAMAGE
+from gcn_jax.datasets.formats import mapped
 from gcn_jax.errors import InputError, explained
 from gcn_jax.threads import chunks
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gcn_jax.tables.cells import factorize, folded
-from gcn_jax.tables.table import TEXT, Table, listed
+from gcn_jax.datasets.formats.tables.cells import factorize, folded
+from gcn_jax.datasets.formats.tables.table import TEXT, Table, listed
 
 MAX_CATEGORIES = 256  # Of one column; the rarer values share the row of zeros.
 MAX_SCALED = 10.0  # One stray value must not swamp its neighbours.

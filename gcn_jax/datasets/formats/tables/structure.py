@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from jraph import GraphsTuple
 
+from gcn_jax.datasets.formats.tables.cells import factorize, is_number, name_key
+from gcn_jax.datasets.formats.tables.layout import Hints, Row
+from gcn_jax.datasets.formats.tables.opening import open_table
+from gcn_jax.datasets.formats.tables.options import Reading
+from gcn_jax.datasets.formats.tables.table import CLEAN, Table, connect, has_suffix, listed
 from gcn_jax.errors import InputError
 from gcn_jax.graph.build import from_edges
-from gcn_jax.tables.cells import factorize, is_number, name_key
-from gcn_jax.tables.layout import Hints, Row
-from gcn_jax.tables.opening import open_table
-from gcn_jax.tables.options import Reading
-from gcn_jax.tables.table import CLEAN, Table, connect, has_suffix, listed
 
 USUAL_NAMES = {
     "id": ("id", "node_id", "node"),

@@ -9,19 +9,19 @@ import numpy as np
 from jraph import GraphsTuple
 
 from gcn_jax.datasets.dataset import Dataset
+from gcn_jax.datasets.formats.tables.cells import MISSING, name_key
+from gcn_jax.datasets.formats.tables.features import Feature, fit_features
+from gcn_jax.datasets.formats.tables.labels import read_classes, read_label_sets, read_numbers, read_parts
+from gcn_jax.datasets.formats.tables.layout import Hints
+from gcn_jax.datasets.formats.tables.opening import open_table
+from gcn_jax.datasets.formats.tables.options import TableOptions
+from gcn_jax.datasets.formats.tables.schema import Schema
+from gcn_jax.datasets.formats.tables.structure import Structure, open_structure
+from gcn_jax.datasets.formats.tables.table import Table, connect, has_suffix, listed
 from gcn_jax.datasets.labels import DEFAULT_METRICS, Split, has_label, random_split
 from gcn_jax.datasets.links import Links
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.build import simplified
-from gcn_jax.tables.cells import MISSING, name_key
-from gcn_jax.tables.features import Feature, fit_features
-from gcn_jax.tables.labels import read_classes, read_label_sets, read_numbers, read_parts
-from gcn_jax.tables.layout import Hints
-from gcn_jax.tables.opening import open_table
-from gcn_jax.tables.options import TableOptions
-from gcn_jax.tables.schema import Schema
-from gcn_jax.tables.structure import Structure, open_structure
-from gcn_jax.tables.table import Table, connect, has_suffix, listed
 
 IMBALANCED = 0.6  # From this share of the largest class on, accuracy says little.
 

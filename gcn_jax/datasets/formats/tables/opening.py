@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from gcn_jax.datasets.formats.tables import cells
+from gcn_jax.datasets.formats.tables.layout import Hints
+from gcn_jax.datasets.formats.tables.table import PARQUET, Table, has_suffix, head
+from gcn_jax.datasets.formats.tables.text import from_text
 from gcn_jax.errors import InputError
-from gcn_jax.tables import cells
-from gcn_jax.tables.layout import Hints
-from gcn_jax.tables.table import PARQUET, Table, has_suffix, head
-from gcn_jax.tables.text import from_text
 
 
 def open_table(database: Any, role: str, source: Any, hints: Hints, decimal: str | None) -> Table:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+from gcn_jax.datasets.formats.tables.cells import MISSING, is_number, name_key
 from gcn_jax.errors import InputError
-from gcn_jax.tables.cells import MISSING, is_number, name_key
 
 FENCE = "```"
 COMMENT = rf"[#%]+(\s|$)|[#%][#%]|{FENCE}"

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
+from gcn_jax.datasets.formats.tables.cells import MISSING, factorize, folded, is_number, whole
+from gcn_jax.datasets.formats.tables.table import Table, listed
 from gcn_jax.errors import InputError
-from gcn_jax.tables.cells import MISSING, factorize, folded, is_number, whole
-from gcn_jax.tables.table import Table, listed
 
 MAX_CLASSES = 1000
 MAX_NUMBERED_CLASSES = 20  # More distinct integers than this may as well be ages or counts.

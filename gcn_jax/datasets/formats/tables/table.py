@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gcn_jax.datasets.formats.tables import cells
 from gcn_jax.errors import InputError
-from gcn_jax.tables import cells
 from gcn_jax.threads import chunks, cores, side_by_side
 
 HEAD_ROWS = 200

@@ -1,0 +1,1 @@
+"""One reader for each format in which graphs are stored."""
