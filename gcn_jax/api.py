@@ -1,10 +1,15 @@
 """The names that `gcn_jax` exports."""
 
-from gcn_jax import datasets, functional, nn, spectral
+from gcn_jax import datasets, functional, nn, plots, spectral, training
+from gcn_jax.ablation.statistics import Ablation
+from gcn_jax.ablation.sweep import ablate
 from gcn_jax.cache import cache_compilations
 from gcn_jax.datasets import Dataset, Split
 from gcn_jax.datasets.formats.tables.reading import from_tables, read_columns, read_tables
 from gcn_jax.errors import InputError
+from gcn_jax.experiment.result import Result, Scores
+from gcn_jax.experiment.settings import Settings
+from gcn_jax.experiment.train import train
 from gcn_jax.graph.batching import batch, pad
 from gcn_jax.graph.build import from_edges, merge_edges, to_undirected
 from gcn_jax.graph.checks import check_graph
@@ -15,17 +20,13 @@ from gcn_jax.operators.blocks import receptive_blocks
 from gcn_jax.operators.features import sparse_features
 from gcn_jax.operators.messages import edge_add, edge_dot, edge_score, edge_softmax, neighbor_max, neighbor_sum
 from gcn_jax.operators.operator import Operator
-from gcn_jax.runs import plots
-from gcn_jax.runs.ablate import ablate
-from gcn_jax.runs.inspection import Inspection, inspect
-from gcn_jax.runs.model_file import load_model
-from gcn_jax.runs.output import save
-from gcn_jax.runs.prediction import Prediction
-from gcn_jax.runs.report import Ablation
-from gcn_jax.runs.result import Result, Scores
-from gcn_jax.runs.settings import Settings
-from gcn_jax.runs.train import train
-from gcn_jax.runs.trained import TrainedModel
+from gcn_jax.predict.loaded import LoadedGraph
+from gcn_jax.predict.model_file import load_model
+from gcn_jax.predict.prediction import Prediction
+from gcn_jax.predict.trained import TrainedModel
+from gcn_jax.reports.evaluation import evaluate
+from gcn_jax.reports.folder import save
+from gcn_jax.reports.inspection import Inspection, inspect
 from gcn_jax.sampling.sampler import NeighborSampler
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "Dataset",
     "InputError",
     "Inspection",
+    "LoadedGraph",
     "NeighborSampler",
     "Operator",
     "Prediction",
@@ -52,6 +54,7 @@ __all__ = [
     "edge_dot",
     "edge_score",
     "edge_softmax",
+    "evaluate",
     "from_edge_index",
     "from_edges",
     "from_networkx",
@@ -80,4 +83,5 @@ __all__ = [
     "to_scipy",
     "to_undirected",
     "train",
+    "training",
 ]

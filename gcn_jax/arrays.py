@@ -42,6 +42,11 @@ def is_zero(number: Array) -> bool:
     return is_concrete(number) and bool(np.asarray(number) == 0)
 
 
+def is_integer(x: Any) -> bool:
+    """Whether it is a dense array of integers."""
+    return isinstance(x, np.ndarray | jax.Array) and x.dtype.kind in "iu"
+
+
 def namespace(*trees: Any) -> Any:
     """NumPy if every array is concrete, else `jax.numpy`."""
     return np if is_concrete(*trees) else jnp

@@ -2,7 +2,9 @@
 
 import contextlib
 import difflib
+import numbers
 from collections.abc import Collection, Iterator
+from typing import Any
 
 
 class InputError(ValueError):
@@ -28,6 +30,17 @@ def explained(message: str, *kinds: type[Exception]) -> Iterator[None]:
         yield
     except kinds as error:
         raise InputError(f"{message}: {error}") from None
+
+
+def name_of(value: Any) -> Any:
+    """Returns a setting's value as it is recorded: a user's own model, function or optimiser goes by its name."""
+    if value is None or isinstance(value, str | numbers.Number):
+        return value.item() if hasattr(value, "item") else value  # JSON does not take NumPy's numbers.
+    if type(value) in (tuple, list):
+        return ",".join(str(name_of(item)) for item in value)
+    value = getattr(value, "func", value)
+    name = getattr(value, "name", None)
+    return name if isinstance(name, str) else getattr(value, "__name__", type(value).__name__)
 
 
 def printable(text: object) -> str:

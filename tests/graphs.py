@@ -7,7 +7,7 @@ import pytest
 from hypothesis import strategies
 
 import gcn_jax as gj
-from gcn_jax.runs.recipes import MODELS
+from gcn_jax.nn.catalog import MODELS
 
 NODE_MODELS = [name for name, kind in MODELS.items() if not issubclass(kind, gj.nn.GAE)]
 

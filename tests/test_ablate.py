@@ -16,11 +16,11 @@ from flax import linen
 from graphs import close, without_accelerator
 
 import gcn_jax as gj
+from gcn_jax.ablation import grid, tables
 from gcn_jax.cli import main
-from gcn_jax.runs import fingerprints, grid, tables
-from gcn_jax.runs.planning import make_plan
-from gcn_jax.runs.tasks import full_task
-from gcn_jax.training import compiled, driver
+from gcn_jax.experiment.assembly import loaders_for, trainer_for
+from gcn_jax.experiment.planning import make_plan
+from gcn_jax.training import compiled_engine, driver
 
 DATA = gj.datasets.block_model(150, classes=3, degree=4, features=8)
 QUICK = {"epochs": 30, "patience": 4}
@@ -33,12 +33,12 @@ def records(folder):
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(driver, "compile_loop", lambda *arguments: pytest.fail("it trained"))
+    monkeypatch.setattr(driver, "CompiledEngine", lambda *arguments: pytest.fail("it trained"))
 
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr("gcn_jax.runs.ablate.save_ablation", lambda *arguments: None)
+    monkeypatch.setattr("gcn_jax.ablation.sweep.save_ablation", lambda *arguments: None)
 
 
 def test_a_seed_gives_the_same_bits_alone_and_in_a_sweep(tmp_path):
@@ -66,7 +66,7 @@ def test_a_numeric_grid_compiles_once(caplog, request):
 def test_memory_does_not_grow_with_the_number_of_runs():
     plan = make_plan(DATA, gj.Settings(seeds=200, epochs=2), {})
     seen, arrays = [], []
-    for run in driver.run_jobs(plan.program(), full_task(plan), plan.jobs(), float):
+    for run in driver.run_jobs(trainer_for(plan), loaders_for(plan), plan.jobs()):
         seen.append(weakref.ref(run))
         arrays.append(len(jax.live_arrays()))
     assert sum(reference() is not None for reference in seen) <= 2
@@ -76,11 +76,11 @@ def test_memory_does_not_grow_with_the_number_of_runs():
 def test_vmapped_runs_agree_and_each_stops_on_its_own():
     plan = make_plan(DATA, gj.Settings(seeds=5, learning_rate=0.1, **QUICK), {})
     single, grouped = (
-        list(driver.run_jobs(plan.program(), full_task(plan), plan.jobs(), float, group)) for group in (1, 3)
+        list(driver.run_jobs(trainer_for(plan), loaders_for(plan), plan.jobs(), group_size=group)) for group in (1, 3)
     )
     assert [run.epochs for run in grouped] == [run.epochs for run in single] != [single[0].epochs] * 5
     close(*([(run.curves, run.outputs) for run in runs] for runs in (single, grouped)), 2e-3)
-    assert [compiled.group_size(100, 10, free) for free in (0, 200, 1800, 10**9)] == [1, 10, 50, 100]
+    assert [compiled_engine.equal_group_size(100, 10, free) for free in (0, 200, 1800, 10**9)] == [1, 10, 50, 100]
 
 
 def test_statistics_agree_with_scipy_and_the_winner_is_chosen_on_validation():
@@ -147,23 +147,6 @@ def test_a_users_module_or_rule_is_a_row():
     )
     assert [row.label for row in table.rows] == ["normalization=random_walk", "model=random_walk", "model=Own"]
     assert table.rows[0].test.values == table.rows[1].test.values != table.rows[2].test.values
-
-
-def test_changed_code_has_another_fingerprint():
-    def rule(loops):
-        return lambda graph: gj.adjacency(graph, self_loops=loops)
-
-    def with_attribute(value):
-        return type("Other", (Own,), {"extra": value})
-
-    def things():
-        attributes = map(with_attribute, [(1, 2), (1, 3), jax.nn.relu, jax.numpy.tanh, jax.numpy.sin])
-        built = [Own(2), Own(3), gj.nn.GAT(5, 8), gj.nn.GAT(5, 1)]
-        return [rule("add"), rule("keep"), random_walk, Own, *attributes, *built, lambda: QUICK, lambda: VARY]
-
-    first = [fingerprints.of_value(thing) for thing in things()]
-    assert first == [fingerprints.of_value(thing) for thing in things()]
-    assert len(set(first)) == len(first)
 
 
 @pytest.mark.parametrize(

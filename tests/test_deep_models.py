@@ -7,7 +7,7 @@ import pytest
 from graphs import close, dense_adjacency, dense_normalized, matches_in_float64, normal, random_graph, with_ones
 
 import gcn_jax as gj
-from gcn_jax.runs.recipes import BEST
+from gcn_jax.experiment.recipes import BEST
 
 KEY = jax.random.key(0)
 GRAPH, FEATURES = random_graph(), normal(9, 4)

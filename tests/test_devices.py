@@ -9,9 +9,9 @@ import pytest
 from graphs import close
 
 import gcn_jax as gj
-from gcn_jax.runs.planning import make_plan
-from gcn_jax.runs.recipes import MODELS
-from gcn_jax.runs.tasks import full_task
+from gcn_jax.experiment.assembly import loaders_for, trainer_for
+from gcn_jax.experiment.planning import make_plan
+from gcn_jax.nn.catalog import MODELS
 from gcn_jax.training import loop
 
 DATA = gj.datasets.block_model(120, classes=3, degree=4, features=8)
@@ -21,10 +21,10 @@ XLA_OWN = {"cu_threefry2x32_ffi", "cuda_threefry2x32_ffi", "Sharding", "mhlo.top
 
 def step_and_arguments(**settings):
     plan = make_plan(gj.datasets.Links(DATA.graph) if "gae" in settings["model"] else DATA, gj.Settings(), settings)
-    program, task, numbers = plan.program(), full_task(plan), plan.numbers()
+    arguments = trainer_for(plan), loaders_for(plan), plan.hyperparameters()
 
     def step(seed):
-        return loop.advance(program, task, numbers, loop.start(program, task, numbers, seed), 1)[1]
+        return loop.advance(*arguments, loop.start_on_loaders(*arguments, seed), 1)[1]
 
     return jax.jit(step), np.uint32(0)
 

@@ -11,8 +11,8 @@ from sklearn import metrics
 
 import gcn_jax as gj
 from gcn_jax.cli import main
-from gcn_jax.runs.planning import make_plan
-from gcn_jax.runs.tasks import full_task
+from gcn_jax.experiment.assembly import loaders_for
+from gcn_jax.experiment.planning import make_plan
 
 
 def small_graph(seed, nodes, edges):
@@ -62,7 +62,7 @@ def test_folds_are_stratified_and_test_every_graph_once():
 def test_every_graph_counts_once_in_loss_and_metric(model):
     options = {"learning_rate": 0.0, "epochs": 1, "batch_size": 4, "norm": "none", "readout": "sum", "layers": 2}
     result = gj.train(DATA.with_splits(SPLIT), model=model, hidden=4, **options)
-    assert len(full_task(result.plan).whole.budgets) == 2
+    assert len(loaders_for(result.plan).whole.budgets) == 2
     logits = np.asarray(jax.jit(result.model.apply)(result.best.variables, DATA.graph, DATA.graph.nodes))
     close(result.best.outputs, logits, 1e-3)
     for curve, rows in (("train_loss", SPLIT.train), ("validation_loss", SPLIT.validation)):
@@ -73,7 +73,7 @@ def test_every_graph_counts_once_in_loss_and_metric(model):
 
 def test_a_packed_batch_has_the_gradients_of_the_same_graphs_batched_on_the_host():
     plan = make_plan(DATA, gj.Settings(), {"model": "gin", "batch_size": 8, "layers": 2, "hidden": 4})
-    whole, ids = full_task(plan).whole, [7, 0, 5, 1]
+    whole, ids = loaders_for(plan).whole, [7, 0, 5, 1]
     packed = jax.jit(lambda whole: whole._batch(jnp.array(ids + [-1] * 4), whole.budgets[0]))(whole)
     plain = gj.batch([GRAPHS[place] for place in ids])
     variables = jax.jit(plan.network.init)(jax.random.key(0), plain, plain.nodes)
@@ -87,7 +87,7 @@ def test_a_packed_batch_has_the_gradients_of_the_same_graphs_batched_on_the_host
         return jnp.sin(logits[:4]).sum(), statistics
 
     close(
-        gradients(variables, packed.operators, packed.x, node_mask=packed.node_mask),
+        gradients(variables, (packed.operators, packed.n_node), packed.x, node_mask=packed.node_mask),
         gradients(variables, plain, plain.nodes),
         1e-3,
     )
@@ -173,7 +173,7 @@ def test_the_commands_match_the_labels_of_new_unlabelled_graphs(tmp_path):
     assert main(f"predict {out} --dataset {new} --out {tmp_path}/new.csv".split()) == 0
     close(
         *(
-            np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2)[-1, 1:]
+            np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2, usecols=(1, 2, 3))[-1]
             for path in (tmp_path / "new.csv", out / "predictions.csv")
         )
     )

@@ -10,7 +10,7 @@ from graphs import NODE_MODELS, PATH, TRI, X, close, normal, random_graph, value
 
 import gcn_jax as gj
 from gcn_jax import nn
-from gcn_jax.runs.recipes import MODELS
+from gcn_jax.nn.catalog import MODELS
 
 KEY = jax.random.key(0)
 LAYERS = {

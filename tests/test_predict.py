@@ -15,11 +15,11 @@ from sklearn import metrics
 
 import gcn_jax as gj
 from gcn_jax.cli import main
-from gcn_jax.runs.model_file import write_model
-from gcn_jax.runs.planning import make_plan
-from gcn_jax.runs.settings import Settings
+from gcn_jax.experiment.planning import make_plan
+from gcn_jax.experiment.settings import Settings
+from gcn_jax.predict.model_file import write_model
 from gcn_jax.storage.checkpoint import read_checkpoint, write_checkpoint
-from gcn_jax.training.driver import Run
+from gcn_jax.training import Run
 
 DATA = gj.datasets.block_model(40, classes=3, degree=4, features=5, signal=2)
 ONE_WAY = dataclasses.replace(
@@ -77,7 +77,7 @@ def test_snapshots_share_one_compilation(share):
         first = jax.device_get(model.variables)["params"]["layer_0"]
         expected = np.maximum(matrix @ x @ first["kernel"] + first["bias"], 0)
         np.testing.assert_allclose(model.predict(graph).embeddings, expected, atol=1e-5)
-    assert model._forward._cache_size() == 1
+    assert model.evaluator.compiled._cache_size() == 1
 
 
 def test_attention_adds_up_to_one_in_each_direction():
@@ -187,7 +187,11 @@ def test_a_new_process_predicts_the_same_and_text_stays_text(rare):
     _, _, result, folder = rare
     flags = ["predict", "out", "--edges", "edges.csv", "--nodes", "nodes.csv", "--out", "again.csv"]
     subprocess.run([sys.executable, "-m", "gcn_jax.cli", *flags, "--embeddings", "e.csv"], cwd=folder, check=True)
-    assert (folder / "again.csv").read_bytes() == (folder / "out/predictions.csv").read_bytes()
+    saved = pandas.read_csv(folder / "out/predictions.csv", dtype=str)
+    assert pandas.read_csv(folder / "again.csv", dtype=str).equals(saved.drop(columns=["split", "label"]))
+    data = result.plan.data
+    assert list(saved.label) == [["0", "'=rare"][label] for label in data.labels]
+    assert all(set(saved.split[nodes]) == {part} for part, nodes in data.split._asdict().items())
     header, *rows = csv.reader((folder / "again.csv").read_text().splitlines())
     assert header == ["id", "prediction", "p_0", "p_=rare"]
     assert [row[0] for row in rows[:4]] == ["'=1+1", "007", "-5", 'a,"b"']

@@ -11,11 +11,13 @@ from graphs import close, normal, random_graph, without_accelerator
 
 import gcn_jax as gj
 from gcn_jax.cli import main
-from gcn_jax.runs import memory, tasks
-from gcn_jax.runs.planning import make_plan
+from gcn_jax.experiment import execution, memory
+from gcn_jax.experiment.assembly import loaders_for
+from gcn_jax.experiment.planning import make_plan
 from gcn_jax.sampling import layerwise
 from gcn_jax.sampling import memory as host_memory
-from gcn_jax.training.resuming import Keeper
+from gcn_jax.tasks.unsupervised import walk_loss
+from gcn_jax.training.checkpoints import Checkpoints
 
 DATA = gj.datasets.block_model(200, classes=3, degree=6, features=8, skew=0.5)
 SAMPLED = {"model": "sage", "fanout": "3,2", "batch_size": 32, "epochs": 4, "hidden": 8}
@@ -119,16 +121,14 @@ def test_unsupervised_embeddings_use_no_label_and_serve_a_probe(tmp_path):
 
 
 def test_walks_and_their_loss():
-    stream = tasks.sampled_task(
-        make_plan(DATA, gj.Settings(), {"task": "unsupervised", "batch_size": 50, "negatives": 20})
-    )
-    batch = stream.batch(stream.nodes[:40], 0, [0])
+    loader = loaders_for(make_plan(DATA, gj.Settings(), {"task": "unsupervised", "batch_size": 50})).train
+    batch = loader.shard(loader.nodes[:40], 0, [0])
     walks, nodes, z = batch.targets, batch.operators[-1].node_ids, normal(120, 3)
     hops = scipy.sparse.csgraph.shortest_path(gj.to_scipy(DATA.graph), unweighted=True)
     assert 1 < hops[nodes[walks.starts[:40]], nodes[walks.ends[:40]]].max() <= 5
     scores = (z @ z.T)[walks.starts[:40]]
     terms = np.log(jax.nn.sigmoid(np.c_[scores[range(40), walks.ends[:40]], -scores[:, walks.negatives]]))
-    close(walks.loss(z, None), -terms.sum(1).mean())
+    close(np.array(walk_loss(z, walks, None, weight=20)), [-terms.sum().item(), 40])
 
 
 @pytest.mark.parametrize(
@@ -136,29 +136,30 @@ def test_walks_and_their_loss():
 )
 @without_accelerator
 def test_a_killed_run_resumes_to_the_same_bits(options, saves, tmp_path, monkeypatch):
-    save, calls = Keeper.save, itertools.count(1)
+    save, calls = Checkpoints.save, itertools.count(1)
 
     def save_and_die(*arguments):
         save(*arguments)
         if next(calls) == saves:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Keeper, "save", save_and_die)
+    monkeypatch.setattr(Checkpoints, "save", save_and_die)
     with pytest.raises(KeyboardInterrupt):
         gj.train(DATA, checkpoint=tmp_path, save_every=0, **options)
     with pytest.raises(gj.InputError, match=r"unfinished run whose learning_rate is 0\.01"):
         gj.train(DATA, checkpoint=tmp_path, learning_rate=0.1, **options)
     resumed, whole = gj.train(DATA, checkpoint=tmp_path, save_every=0, **options).best, gj.train(DATA, **options).best
     close([resumed.curves, resumed.outputs], [whole.curves, whole.outputs], 0)
-    if "fanout" in options:  # One save a step and one at the end, so no step ran twice.
-        assert next(calls) - 1 == 4 * 4 + 1
+    if "fanout" in options:  # There is one save a step, so no step ran twice.
+        assert next(calls) - 1 == 4 * 4
 
 
 def test_a_run_that_cannot_fit_is_refused_with_flags_that_do(monkeypatch):
     monkeypatch.setattr(memory, "available", lambda: 10**5)
-    monkeypatch.setattr(tasks, "full_task", None)
+    monkeypatch.setattr(execution, "loaders_for", None)
     with pytest.raises(gj.InputError, match=r"needs [\d.]+ GB.* --batch-size 16 --fanout 15,10"):
         gj.train(DATA)
+    monkeypatch.setattr(execution, "loaders_for", loaders_for)
     assert gj.train(DATA, **SAMPLED).best.epochs == 4
 
 

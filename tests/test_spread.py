@@ -11,8 +11,8 @@ import pytest
 from graphs import close
 
 import gcn_jax as gj
-from gcn_jax.runs.planning import make_plan
-from gcn_jax.runs.tasks import shared_tasks
+from gcn_jax.experiment.assembly import inputs_for
+from gcn_jax.experiment.planning import make_plan
 
 COMMON = {"hidden": 4, "epochs": 6, "input_dropout": 0.2}
 MODES = {
@@ -91,6 +91,6 @@ def test_if_a_process_dies_the_other_fails_and_the_run_resumes(tmp_path):
 def test_a_device_holds_its_own_rows_and_only_the_halo_that_it_needs():
     plan = make_plan(gj.Dataset(gj.grid_graph(40, 40), np.arange(1600) % 2), gj.Settings(), {})
     for devices in (2, 4, 8):
-        piece = shared_tasks(plan, devices, [1])[0].whole.batch.operators
-        rows, senders = piece.shape
+        (loaders,) = plan.task.sharded_loaders(plan.data, 0, inputs_for(plan), devices, [1])
+        rows, senders = loaders.whole.batch.operators.shape
         assert rows < 1.05 * 1600 / devices and senders <= rows + 2 * 41

@@ -9,9 +9,12 @@ from sklearn import metrics
 
 import gcn_jax as gj
 from gcn_jax.cli import main
-from gcn_jax.runs.planning import make_plan
-from gcn_jax.runs.tasks import full_task
-from gcn_jax.training import links, loop, objectives
+from gcn_jax.experiment.assembly import loaders_for, trainer_for
+from gcn_jax.experiment.planning import make_plan
+from gcn_jax.tasks import reconstruction
+from gcn_jax.training import binary_cross_entropy, loop, mean_loss, squared_error
+from gcn_jax.training.batch import targets_at
+from gcn_jax.training.metrics import METRICS
 
 DATA = gj.datasets.block_model(150, classes=3, degree=8, features=8)
 KEY = jax.random.key(0)
@@ -50,13 +53,13 @@ def papers_loss(z):
 
 
 def test_the_all_pairs_loss_is_the_papers(monkeypatch):
-    monkeypatch.setitem(links.TILE_PAIRS, "cpu", 6000)
-    target = links.Reconstruction(gj.adjacency(DATA.graph, self_loops="remove"), 0)
+    monkeypatch.setitem(reconstruction.TILE_PAIRS, "cpu", 6000)
+    target = reconstruction.Reconstruction(gj.adjacency(DATA.graph, self_loops="remove"), 0)
     matches_in_float64(lambda z: 100 * target.loss(z, KEY), lambda z: 100 * papers_loss(z), 2 * normal(150, 4))
 
 
 def test_the_sampled_loss_is_unbiased():
-    target, z = links.Reconstruction(gj.adjacency(DATA.graph, self_loops="remove"), 16), normal(150, 4)
+    target, z = reconstruction.Reconstruction(gj.adjacency(DATA.graph, self_loops="remove"), 16), normal(150, 4)
     draws = jax.jit(jax.vmap(jax.value_and_grad(target.loss), (None, 0)))(z, jax.random.split(KEY, 2000))
     for sampled, exact in zip(draws, jax.value_and_grad(papers_loss)(z), strict=True):
         assert np.all(abs(sampled.mean(0) - exact) < 5 * sampled.std(0) / 2000**0.5)
@@ -64,10 +67,10 @@ def test_the_sampled_loss_is_unbiased():
 
 def test_a_large_graph_needs_no_buffer_of_all_pairs():
     plan = make_plan(gj.datasets.Links(gj.datasets.block_model(20_000).graph), gj.Settings(), {"model": "vgae"})
-    program, task, numbers = plan.program(), full_task(plan), plan.numbers()
-    step = jax.jit(lambda task: loop.advance(program, task, numbers, loop.start(program, task, numbers, 0), 1))
+    trainer, values = trainer_for(plan), plan.hyperparameters()
+    step = jax.jit(lambda data: loop.advance(trainer, data, values, loop.start_on_loaders(trainer, data, values, 0), 1))
     assert plan.settings.negatives
-    assert step.lower(task).compile().memory_analysis().temp_size_in_bytes < 20_000**2 / 4
+    assert step.lower(loaders_for(plan)).compile().memory_analysis().temp_size_in_bytes < 20_000**2 / 4
 
 
 def test_the_variational_term():
@@ -130,11 +133,10 @@ def test_losses_and_metrics_agree_with_scikit_learn_and_skip_the_unknown():
     }
     rows = np.r_[np.arange(60), -1, -1]
     for name, value in expected.items():
-        targets = objectives.targets_at(numbers if name in ("r2", "mae", "rmse") else labels, rows)
-        close(jax.jit(objectives.METRICS[name])(logits[rows], targets), value)
-    losses = [
-        jax.jit(objectives.fitting_loss)(logits[rows], objectives.targets_at(one, rows)) for one in (labels, numbers)
-    ]
+        targets = targets_at(numbers if name in ("r2", "mae", "rmse") else labels, rows)
+        close(jax.jit(METRICS[name].function)(logits[rows], targets), value)
+    pairs = (binary_cross_entropy, labels), (squared_error, numbers)
+    losses = [mean_loss(loss, logits[rows], targets_at(targets, rows)) for loss, targets in pairs]
     close(np.array(losses), [metrics.log_loss(labels.ravel(), jax.nn.sigmoid(logits).ravel()), expected["rmse"] ** 2])
 
 

@@ -8,8 +8,7 @@ from graphs import close, dense_adjacency, dense_normalized, normal, without_acc
 from sklearn import metrics
 
 import gcn_jax as gj
-from gcn_jax.training import objectives
-from gcn_jax.training.stopping import Stopping
+from gcn_jax.training import Stopping, cross_entropy, macro_f1, mean_loss, roc_auc
 
 DATA = gj.datasets.block_model(150, classes=3, degree=4, features=8)
 DATA = DATA.with_splits(gj.datasets.random_split(DATA.labels, train=3, validation=40))
@@ -69,7 +68,7 @@ def test_patience_restores_the_best_weights():
     run, nodes = result.best, DATA.split.validation
     assert run.best_epoch == run.curves["validation_loss"].argmin() + 1 == run.epochs - 7
     logits = result.model.apply(run.variables, DATA.graph, DATA.graph.nodes)
-    close(objectives.fitting_loss(logits[nodes], DATA.labels[nodes]), run.curves["validation_loss"].min())
+    close(mean_loss(cross_entropy, logits[nodes], DATA.labels[nodes]), run.curves["validation_loss"].min())
     assert run.test == pytest.approx(np.mean((result.predictions == DATA.labels)[DATA.split.test]), abs=1e-6)
     assert gj.train(DATA, patience=7, epochs=run.epochs + 9, early_stopping=False).best.epochs == run.epochs + 9
 
@@ -149,8 +148,8 @@ def test_bad_settings_are_refused(options, message):
 
 def test_metrics_agree_with_scikit_learn():
     logits, labels = np.round(normal(200, 4), 1), np.arange(200) % 3
-    close(objectives.macro_f1(logits, labels), metrics.f1_score(labels, logits.argmax(1), average="macro"))
-    close(objectives.roc_auc(logits[:, :2], labels % 2), metrics.roc_auc_score(labels % 2, logits[:, 1] - logits[:, 0]))
+    close(macro_f1(logits, labels), metrics.f1_score(labels, logits.argmax(1), average="macro"))
+    close(roc_auc(logits[:, :2], labels % 2), metrics.roc_auc_score(labels % 2, logits[:, 1] - logits[:, 0]))
 
 
 def test_the_graph_helps_on_built_in_data():
@@ -187,7 +186,6 @@ class Plain(linen.Module):
     ("data", "model", "message"),
     [
         (DATA, Own(2), r"must return \(rows, 3 classes\)"),
-        (DATA, Plain, r"use gcn_jax\.nn\.Dropout"),
         (DATA, gj.nn.GCNConv(3), "must be callable as"),
     ],
 )
@@ -197,7 +195,14 @@ def test_a_module_that_cannot_train_is_told_why(data, model, message):
 
 
 def test_a_users_own_defaults_beat_the_recipe():
-    assert gj.train(DATA, model=Own, epochs=1).settings.hidden == 4
+    assert gj.train(DATA, model=Own, epochs=1).model.hidden == 4
+    wide = type("Wide", (gj.nn.GCN,), {"__annotations__": {"hidden": int}, "hidden": 9})
+    assert gj.train(DATA, model=wide, epochs=1).settings.hidden == 9
+
+
+def test_a_module_can_use_flaxs_dropout():
+    losses = [gj.train(DATA, model=Plain, dropout=rate, epochs=1).best.curves["train_loss"] for rate in (0.0, 0.5)]
+    assert losses[0] != losses[1]
 
 
 def test_batch_norm_in_float64():

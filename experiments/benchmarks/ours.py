@@ -12,10 +12,10 @@ import optax
 import gcn_jax as gj
 from experiments import chebnet_mnist, text_classification
 from experiments.benchmarks.measuring import CORES, median_seconds, serve, wait_for_turn
-from gcn_jax.runs.planning import make_plan
-from gcn_jax.runs.tasks import shared_tasks
+from gcn_jax.experiment.assembly import loaders_for, trainer_for
+from gcn_jax.experiment.planning import make_plan
 from gcn_jax.sampling.sampler import prefetched
-from gcn_jax.training.compiled import compile_loop
+from gcn_jax.training.compiled_engine import CompiledEngine
 from gcn_jax.training.devices import Spread, device_mesh
 
 
@@ -23,6 +23,7 @@ class UnprunedGCN(gj.nn.GCN):
     """Computes every row in every layer, as the peers do."""
 
     one_hop = False
+    propagate = gj.nn.GCN.propagate
 
 
 def load(path: str) -> gj.Dataset:
@@ -151,9 +152,9 @@ def partition_memory(data: str) -> dict[str, Any]:
     plan, sizes = make_plan(load(data), gj.Settings(hidden=256, layers=3), {}), {}
     for count in (1, 2, 4, 8):
         spread = Spread(device_mesh(count), "nodes")
-        task = spread.joined(shared_tasks(plan, count, range(count)))
-        held = sum({id(leaf): leaf.nbytes for leaf in jax.tree.leaves(task)}.values()) / count
-        sizes[str(count)] = held + compile_loop(plan.program(), task, plan.numbers(), 1, None, spread).scratch
+        loaders = loaders_for(plan, spread)
+        held = sum({id(leaf): leaf.nbytes for leaf in jax.tree.leaves(loaders)}.values()) / count
+        sizes[str(count)] = held + CompiledEngine(trainer_for(plan, spread), loaders, plan.jobs(), spread).scratch
     return sizes
 
 

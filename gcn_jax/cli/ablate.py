@@ -11,7 +11,7 @@ from gcn_jax.cli.devices import DeviceOptions
 from gcn_jax.cli.inputs import check_source, load_and_describe, read_and_describe
 from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import InputError
-from gcn_jax.runs.settings import Settings
+from gcn_jax.experiment.settings import Settings
 
 
 def ablate(
@@ -77,7 +77,7 @@ def ablate(
         raise InputError("--embeddings needs --out, the folder to draw into.")
 
     import gcn_jax as gj
-    from gcn_jax.runs.output import save_embeddings
+    from gcn_jax.ablation.folder import save_embeddings
 
     gj.cache_compilations()
     writes, task = where.start(), arguments.get("task", settings.task)
@@ -117,6 +117,7 @@ def _read(path: Path) -> dict[str, Any]:
         arguments = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"Cannot read {path} as TOML in UTF-8: {error}.") from None
-    for name in arguments.keys() & {"data", "settings", "progress"}:
-        raise InputError(f"{path} has the key {name}; name the data with dataset, and put settings at the top.")
+    reserved = sorted(arguments.keys() & {"data", "settings", "progress"})
+    if reserved:
+        raise InputError(f"{path} has the key {reserved[0]}; name the data with dataset, and put settings at the top.")
     return {"data": arguments.pop("dataset", None), **arguments}

@@ -33,8 +33,8 @@ def inspect(
         raise InputError(f"--out is {out}; name a picture that ends in .png, .svg or .pdf.")
 
     from gcn_jax.datasets.formats.tables.reading import read_contents
-    from gcn_jax.runs import inspection
-    from gcn_jax.runs.prediction import check_file
+    from gcn_jax.predict.prediction import check_file
+    from gcn_jax.reports import inspection
     from gcn_jax.storage.atomic import atomically
 
     if out:

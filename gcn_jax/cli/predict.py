@@ -17,6 +17,7 @@ def predict(
     nodes: Path | None = None,
     dataset: str | None = None,
     pairs: Path | None = None,
+    only: tuple[str, ...] = (),
     tables: Reading = Reading(),  # noqa: B008
     embeddings: Path | None = None,
     attention: Path | None = None,
@@ -31,6 +32,7 @@ def predict(
         nodes: The table of nodes. Its columns are matched by name; it needs no labels.
         dataset: In place of tables, for a model that was trained with --dataset.
         pairs: For a model of links, a table of the pairs of nodes to score.
+        only: The ids of the nodes to predict, if not all.
         tables: By default, columns have the names that they had in training.
         embeddings: A file for each node's input to the last layer.
         attention: A file for each edge's attention weights (gat, gatv2).
@@ -46,8 +48,8 @@ def predict(
     import gcn_jax as gj
     from gcn_jax.datasets import catalog
     from gcn_jax.datasets.formats import mapped
-    from gcn_jax.runs.model_file import MODEL_FILE
-    from gcn_jax.runs.prediction import check_file
+    from gcn_jax.predict.model_file import MODEL_FILE
+    from gcn_jax.predict.prediction import check_file
 
     taken = [
         path.expanduser().resolve()
@@ -61,15 +63,15 @@ def predict(
         check_file(path, overwrite)
     gj.cache_compilations()
     trained = gj.load_model(model)
-    asking: dict[str, Any] = {"pairs": pairs, "attention": bool(attention)}
+    asking: dict[str, Any] = {"pairs": pairs, "attention": bool(attention), "only": only or None}
     own = Path(dataset).expanduser() if dataset and not catalog.is_named(dataset) else None  # It needs no labels.
-    if own and own.exists() and trained.settings.readout:
+    if own and own.exists() and trained.task.unit == "graph":
         prediction = trained.predict(own, **asking)
     elif own and mapped.holds(own):
         prediction = trained.predict(mapped.read_graph(own), **asking)
     elif dataset:
         prediction = trained.predict(load_and_describe(dataset, trained.settings.task), **asking)
-    elif trained.settings.readout:
+    elif trained.task.unit == "graph":
         raise InputError("The model predicts for whole graphs; pass them with --dataset, in the TU format.")
     else:
         prediction = trained.predict(edges, nodes, **asking, **vars(tables))

@@ -9,7 +9,7 @@ from gcn_jax.cli.devices import DeviceOptions
 from gcn_jax.cli.inputs import check_source, load_and_describe, read_and_describe, show
 from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import printable
-from gcn_jax.runs.settings import Settings
+from gcn_jax.experiment.settings import Settings
 
 
 def train(
@@ -41,13 +41,15 @@ def train(
     check_source(dataset, edges, nodes, tables)
 
     import gcn_jax as gj
-    from gcn_jax.runs.evaluation import evaluate, evaluation_text
-    from gcn_jax.runs.output import check_folder, save_result
+    from gcn_jax.datasets.catalog import is_named
+    from gcn_jax.reports.comparison import evaluation_text
+    from gcn_jax.reports.folder import check_folder, save_result
     from gcn_jax.storage.atomic import claimed
-    from gcn_jax.training.resuming import discard
+    from gcn_jax.training.checkpoints import discard
 
     gj.cache_compilations()
-    writes, unfinished = where.start(), out and out / "unfinished"
+    writes = where.start()
+    unfinished = out and out / "unfinished"
     if out:
         check_folder(out, overwrite)
     with claimed(out, "training") if out and writes else contextlib.nullcontext():
@@ -60,11 +62,14 @@ def train(
             data, settings, devices=where.devices, spread=where.spread, checkpoint=unfinished, save_every=save_every
         )
         if writes:
-            evaluation = evaluate(result) if out or edges else None
+            is_benchmark = dataset is not None and is_named(dataset.partition(":")[0])
+            evaluation = gj.evaluate(result) if out or not is_benchmark else None
             if json:
                 print(json_format.dumps({**result.to_json(), "evaluation": evaluation}))
             else:
-                print(_summary(result), *[evaluation_text(evaluation)] if evaluation else [], sep="\n")
+                print(_summary(result))
+            if evaluation and not json:
+                print(evaluation_text(evaluation))
             if out and unfinished:
                 save_result(result, evaluation, out, overwrite)
                 discard(unfinished)
@@ -73,17 +78,19 @@ def train(
 
 
 def _summary(result: Any) -> str:
-    settings, failed = result.settings, len(result.diverged)
-    runs = f"{settings.seeds} seed{'s' * (settings.seeds > 1)}"
-    runs = f"{settings.folds} folds of {runs}" if (settings.folds or 1) > 1 else runs
-    title = (
-        f"{settings.model} on {result.dataset}, {result.metric} in % over {runs}"
-        + f", less {failed} that diverged" * bool(failed)
-    )
-    lines = [printable(title), f"  validation  {result.validation}", f"  test        {result.test}"]
+    settings = result.settings
+    runs = "1 seed" if settings.seeds == 1 else f"{settings.seeds} seeds"
+    if (settings.folds or 1) > 1:
+        runs = f"{settings.folds} folds of {runs}"
+    if result.diverged:
+        runs += f", less {len(result.diverged)} that diverged"
+    metric = f"{result.metric} in %" if result.test.is_fraction else result.metric
+    lines = [printable(f"{settings.model} on {result.dataset}, {metric} over {runs}")]
+    lines += [f"  validation  {result.validation}", f"  test        {result.test}"]
     for name, scores in list(result.test_scores.items())[1:]:
         lines.append(
-            f"  test {name}  "
-            + (f"{scores.mean:.4g}, in the targets' units" if name in ("mae", "rmse") else str(scores))
+            f"  test {name}  {scores}" if scores.is_fraction else f"  test {name}  {scores}, in the targets' units"
         )
+    if settings.positive is not None:
+        lines.append(printable(f"  the positive class is {settings.positive!r}"))
     return "\n".join(lines)

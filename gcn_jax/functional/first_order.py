@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import jax
 
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.functional.gcn import gcn_conv, hear
+from gcn_jax.functional.gcn import aggregate_neighbors, gcn_conv
 from gcn_jax.functional.inputs import convolution, sender_features
 from gcn_jax.functional.linear import add_bias, project, with_own_term
 from gcn_jax.operators.operator import Operator
@@ -37,7 +37,7 @@ def first_order_conv(
     senders = sender_features(operator, x)
     shares_product = isinstance(senders, Operator) or (form == "one_parameter" and own.shape[1] <= own.shape[0])
     if isinstance(x, tuple) or operator.bipartite or not shares_product:
-        return with_own_term(operator, x, own, hear(operator, senders, neighbor), bias)
+        return with_own_term(operator, x, own, aggregate_neighbors(operator, senders, neighbor), bias)
     if form == "one_parameter":
         at_self = at_neighbors = project(senders, weight)
     else:  # One pass over the features serves both terms.

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from gcn_jax.functional.inputs import convolution, sender_features
-from gcn_jax.functional.linear import Heard, add_bias, project, with_own_term
+from gcn_jax.functional.linear import Aggregate, add_bias, project, with_own_term
 from gcn_jax.operators.features import Features, dense
 from gcn_jax.operators.operator import Operator
 
@@ -24,14 +24,14 @@ def gcn_conv(operator: Operator, x: Any, weight: jax.Array | None = None, bias: 
     x = sender_features(operator, x)
     if weight is None:
         return add_bias(operator @ dense(x), bias)
-    return with_own_term(operator, x, None, hear(operator, x, weight), bias)
+    return with_own_term(operator, x, None, aggregate_neighbors(operator, x, weight), bias)
 
 
-def hear(operator: Operator, x: Features, weight: jax.Array) -> Heard:
+def aggregate_neighbors(operator: Operator, x: Features, weight: jax.Array) -> Aggregate:
     """The first steps of A X W, in the cheaper order."""
     if isinstance(x, Operator) or not cheaper_to_propagate_first(operator, weight):
-        return Heard(operator @ project(x, weight), None)
-    return Heard(operator @ x, weight)
+        return Aggregate(operator @ project(x, weight), None)
+    return Aggregate(operator @ x, weight)
 
 
 def cheaper_to_propagate_first(operator: Operator, weight: jax.Array) -> bool:

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from gcn_jax.arrays import Array, sum_dtype
-from gcn_jax.functional.gcn import cheaper_to_propagate_first, hear
+from gcn_jax.functional.gcn import aggregate_neighbors, cheaper_to_propagate_first
 from gcn_jax.functional.inputs import convolution, entry_features, sender_features
-from gcn_jax.functional.linear import Heard, project, project_receivers, with_own_term
+from gcn_jax.functional.linear import Aggregate, project, project_receivers, with_own_term
 from gcn_jax.kernels import ops
 from gcn_jax.operators.features import dense
 from gcn_jax.operators.operator import Operator
@@ -46,17 +46,17 @@ def gin_conv(
             operator.pattern, jnp.zeros((operator.shape[0], len(weight)), dtype), senders.astype(dtype)
         )
         messages = operator.values[:, None] * jax.nn.relu(gathered + edges)
-        heard = Heard(ops.edge_sum(operator.pattern, messages.astype(dtype)).astype(senders.dtype), weight)
+        aggregate = Aggregate(ops.edge_sum(operator.pattern, messages.astype(dtype)).astype(senders.dtype), weight)
     elif np.ndim(epsilon):  # One for each feature or node belongs on this side of the weight.
-        heard = Heard(operator @ (senders := dense(senders)), weight)
+        aggregate = Aggregate(operator @ (senders := dense(senders)), weight)
     elif not alike:
-        heard = hear(operator, senders, weight)
+        aggregate = aggregate_neighbors(operator, senders, weight)
     elif isinstance(senders, Operator) or not cheaper_to_propagate_first(operator, weight):
-        heard = Heard(operator @ (senders := project(senders, weight)), None)
+        aggregate = Aggregate(operator @ (senders := project(senders, weight)), None)
     else:
-        heard = Heard(operator @ senders, weight)
+        aggregate = Aggregate(operator @ senders, weight)
     if not alike:
         own = (1 + epsilon) * project_receivers(operator, x, weight)
-        return with_own_term(operator, x, None, heard, bias) + own
-    total = heard.x + ((1 + epsilon) * dense(senders)[: len(heard.x)]).astype(heard.x.dtype)
-    return with_own_term(operator, x, None, heard._replace(x=total), bias)
+        return with_own_term(operator, x, None, aggregate, bias) + own
+    total = aggregate.x + ((1 + epsilon) * dense(senders)[: len(aggregate.x)]).astype(aggregate.x.dtype)
+    return with_own_term(operator, x, None, aggregate._replace(x=total), bias)

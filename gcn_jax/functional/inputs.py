@@ -86,7 +86,8 @@ def entry_features(operator: Operator, edge_features: Any) -> jax.Array:
     if edge_features is None:
         if operator.edge_features is None:
             raise InputError("This needs features or coordinates for the edges, of shape (edges, width).")
-        return operator.edge_features
+        carried = operator.edge_features
+        return carried if jnp.issubdtype(carried.dtype, jnp.floating) else carried.astype(sum_dtype(carried))
     check_finite("edge features", edge_features)
     features, ids = as_array(edge_features), operator.edge_ids
     features = (features[:, None] if features.ndim == 1 else features).astype(sum_dtype(features))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gcn_jax.arrays import float_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.functional.inputs import own_features
 from gcn_jax.kernels.dense import add_to_rows, affine
@@ -14,7 +15,7 @@ from gcn_jax.operators.features import Features
 from gcn_jax.operators.operator import Operator
 
 
-class Heard(NamedTuple):
+class Aggregate(NamedTuple):
     """A neighbour sum, and the weight that is still to be applied to it, if any."""
 
     x: jax.Array
@@ -26,12 +27,12 @@ def project_receivers(operator: Operator, x: Any, weight: jax.Array) -> jax.Arra
     return project(own_features(operator, x), weight)[: operator.shape[0]]
 
 
-def with_own_term(operator: Operator, x: Any, weight: jax.Array | None, heard: Heard, bias: Any) -> jax.Array:
-    """What the receivers hear, plus X W unless the weight is None, plus b."""
+def with_own_term(operator: Operator, x: Any, weight: jax.Array | None, aggregate: Aggregate, bias: Any) -> jax.Array:
+    """The aggregate of the neighbours, plus X W unless the weight is None, plus b."""
     own = None if weight is None else own_features(operator, x)
-    if heard.weight is not None and not isinstance(own, Operator):
-        return project_sum([heard] if own is None else [heard, (own, weight)], bias)
-    out = heard.x if heard.weight is None else project(heard.x, heard.weight)
+    if aggregate.weight is not None and not isinstance(own, Operator):
+        return project_sum([aggregate] if own is None else [aggregate, (own, weight)], bias)
+    out = aggregate.x if aggregate.weight is None else project(aggregate.x, aggregate.weight)
     return add_bias(out if weight is None else out + project_receivers(operator, x, weight), bias)
 
 
@@ -45,7 +46,8 @@ def project(x: Features, weight: jax.Array, bias: jax.Array | None = None) -> ja
 
 def project_sum(pairs: Sequence[tuple[Any, Any]], bias: jax.Array | None = None) -> jax.Array:
     """Σ X W + b over pairs of dense features and weights, in one pass."""
-    dtype, flat = jnp.result_type(*(x for x, _ in pairs)), []
+    dtype = jnp.result_type(*(float_dtype(x) if x.dtype.kind in "biu" else x for x, _ in pairs))
+    flat = []
     for x, weight in pairs:
         _check_width(x, weight)
         flat.append((x.reshape(-1, len(weight)).astype(dtype), jnp.asarray(weight, dtype).reshape(len(weight), -1)))

@@ -31,7 +31,7 @@ def ordered_neighbors(graph: GraphsTuple, k: int, *, similarity: Any = None, imp
     """
     if k < 1:
         raise InputError(f"k is {k}; a neighbourhood needs at least 1 neighbour.")
-    if similarity is None and graph.edges is None:
+    if similarity is None and (graph.edges is None or np.shape(graph.edges)[1:] > (1,)):
         similarity = cosines(graph)
     edges = read_edges(graph, similarity, None, None)
     xp, count = namespace(edges), edges.shape[0]
@@ -48,6 +48,7 @@ def ordered_neighbors(graph: GraphsTuple, k: int, *, similarity: Any = None, imp
         weights=ranks.astype(weights.dtype),
         ids=xp.asarray(edges.ids)[order],
         mask=(rows != count) & (ranks <= k),
+        features=None,
     )
     ranked = kept.with_diagonal(0.0).sort(implementation)
     live = (ranked.receivers < count).astype(ranked.values.dtype)

@@ -20,10 +20,10 @@ def mean_of_powers(operator: Operator, x: jax.Array, order: int) -> jax.Array:
 
 
 @jax.jit(static_argnums=2)
-def _recurrence(operator: Operator, x: jax.Array, order: int, heard: Array, own: Array) -> jax.Array:
+def _recurrence(operator: Operator, x: jax.Array, order: int, neighbors: Array, own: Array) -> jax.Array:
     out = x = x.astype(float_dtype(x))
     for _ in range(order):
-        out = (heard * (operator @ out) + own * x).astype(x.dtype)
+        out = (neighbors * (operator @ out) + own * x).astype(x.dtype)
     return out
 
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from gcn_jax.arrays import inverse_power, sum_dtype
 from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.functional.gcn import hear
+from gcn_jax.functional.gcn import aggregate_neighbors
 from gcn_jax.functional.gin import gin_conv
 from gcn_jax.functional.inputs import convolution, sender_features
-from gcn_jax.functional.linear import Heard, project, with_own_term
+from gcn_jax.functional.linear import Aggregate, project, with_own_term
 from gcn_jax.kernels.portable import uniform
 from gcn_jax.operators.adjacency import non_negative
 from gcn_jax.operators.messages import neighbor_max
@@ -70,18 +70,18 @@ def sage_conv(
     features = sender_features(operator, x)
     if aggregator == "pool" and isinstance(inner, Pool):
         pooled = neighbor_max(operator, project(features, inner.weight, inner.bias))
-        heard = Heard(jax.nn.relu(pooled), neighbor_weight)  # The maximum of ReLUs is the ReLU of the maximum.
+        aggregate = Aggregate(jax.nn.relu(pooled), neighbor_weight)  # The maximum of ReLUs is the ReLU of the maximum.
     elif aggregator == "lstm" and isinstance(inner, LSTM):
         gates = project(features, inner.weight, inner.bias)
-        heard = Heard(_lstm(operator, gates, inner.recurrent, max_neighbors, key), neighbor_weight)
+        aggregate = Aggregate(_lstm(operator, gates, inner.recurrent, max_neighbors, key), neighbor_weight)
     elif aggregator == "mean" and inner is None:
-        heard = hear(operator, features, neighbor_weight)
-        heard = heard._replace(x=_mean(operator, heard.x))
+        aggregate = aggregate_neighbors(operator, features, neighbor_weight)
+        aggregate = aggregate._replace(x=_mean(operator, aggregate.x))
     elif aggregator == "gcn" and inner is None:
-        heard = Heard(_mean(operator, gin_conv(operator, x, neighbor_weight), extra=1), None)
+        aggregate = Aggregate(_mean(operator, gin_conv(operator, x, neighbor_weight), extra=1), None)
     else:
         raise InputError('inner must be a Pool for the aggregator "pool", an LSTM for "lstm", and otherwise None.')
-    out = with_own_term(operator, x, self_weight, heard, bias)
+    out = with_own_term(operator, x, self_weight, aggregate, bias)
     return l2_normalize(out) if normalize else out
 
 

@@ -9,6 +9,7 @@ from gcn_jax.nn.gcn import GCN, GCNConv
 from gcn_jax.nn.gcnii import GCNII
 from gcn_jax.nn.gin import GIN, GINConv
 from gcn_jax.nn.mlp import MLP
+from gcn_jax.nn.model import hyperparameter
 from gcn_jax.nn.monet import MoNet, MoNetConv
 from gcn_jax.nn.ordered import OrderedConv, OrderedNet
 from gcn_jax.nn.polynomial import ChebConv, ChebNet, PolyConv, PolyNet
@@ -53,4 +54,5 @@ __all__ = [
     "SpectralNet",
     "SplineNet",
     "Stack",
+    "hyperparameter",
 ]

@@ -21,7 +21,8 @@ from gcn_jax.nn.inputs import (
     receiver_feature_count,
     zeros,
 )
-from gcn_jax.nn.stack import Layer, Stack
+from gcn_jax.nn.model import Traits, setting
+from gcn_jax.nn.stack import NEEDS_TWO_LAYERS, Layer, Stack
 from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.operator import Operator
 
@@ -144,14 +145,14 @@ class GAT(Stack):
     """
 
     hidden: int = 8
-    heads: int = 8
-    output_heads: int = 1
-    negative_slope: float = 0.2
-    attention_dropout: Array = 0.0
-    value_dropout: Array = 0.0
-    dropout_per_head: bool = False
+    heads: int = setting(8)
+    output_heads: int = setting(1)
+    negative_slope: float = setting(0.2)
+    attention_dropout: Array = setting(0.0, traced=True, static_at_zero=True)
+    value_dropout: Array = setting(0.0, traced=True, static_at_zero=True)
+    dropout_per_head: bool = setting(False)
 
-    known_as = "gat"
+    traits = Traits("gat")
     activation = "elu"
     one_hop = True
     convolution: ClassVar[type[GATConv]] = GATConv
@@ -160,9 +161,13 @@ class GAT(Stack):
     def neighborhood(self) -> dict[str, Any]:
         return dict(_NEIGHBORHOOD)
 
-    @property
-    def layers_drop_input(self) -> bool:
-        return self.dropout_per_head
+    @linen.nowrap
+    def ineffective_settings(self) -> dict[str, str]:
+        reasons = super().ineffective_settings()
+        return reasons | {"heads": NEEDS_TWO_LAYERS} if self.layers == 1 else reasons
+
+    def _rate_before_layer(self, rate: Array) -> Array:
+        return 0.0 if self.dropout_per_head else rate
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         shown = self.is_mutable_collection("attention") and not self.is_initializing()
@@ -186,5 +191,5 @@ class GAT(Stack):
 class GATv2(GAT):
     """`GAT` made of `GATv2Conv`."""
 
-    known_as = "gatv2"
+    traits = Traits("gatv2")
     convolution = GATv2Conv

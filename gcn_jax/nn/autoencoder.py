@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from gcn_jax.arrays import Array
 from gcn_jax.nn.gcn import GCN
+from gcn_jax.nn.model import Traits
 from gcn_jax.nn.stack import Layer
 
 
@@ -17,13 +18,13 @@ class GAE(GCN):
     dropout: Array = 0.0
     bias: bool = False
 
-    known_as = "gae"
+    traits = Traits("gae", tasks=("link",))
 
 
 class VGAE(GAE):
     """In training, draws the embedding from a learnt normal, and sows its divergence from N(0, I) as a loss."""
 
-    known_as = "vgae"
+    traits = Traits("vgae", tasks=("link",), has_own_loss=True)
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         mean = super().convolve(operator, x, layer)

@@ -15,9 +15,9 @@ from gcn_jax.functional.propagation import consistency_loss, mean_of_powers, per
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of, parameter, zeros
 from gcn_jax.nn.linear import Linear
+from gcn_jax.nn.model import Model, Traits, setting
 from gcn_jax.nn.norm import Norm, normalized
 from gcn_jax.nn.stack import Layer, Stack
-from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.features import dense
 from gcn_jax.operators.operator import Operator
 
@@ -26,11 +26,10 @@ class SGC(Stack):
     """Â^order X W + b (Wu et al. 2019)."""
 
     layers: int = 1
-    order: int = 2
+    order: int = setting(2)
     input_dropout: Array = 0.0
 
-    known_as = "sgc"
-    idle = ("hidden", "first_hidden", "layers", "dropout", "residual", "norm")
+    traits = Traits("sgc", unused=("hidden", "first_hidden", "layers", "dropout", "residual", "norm"))
 
     @linen.nowrap
     def propagate(self, operator: Operator, x: jax.Array) -> jax.Array:
@@ -46,17 +45,17 @@ class APPNP(Stack):
     """An MLP, whose logits then spread by `order` steps of personalised PageRank (Gasteiger et al. 2019)."""
 
     hidden: int = 64
-    order: int = 10
-    alpha: Array = 0.1
+    order: int = setting(10)
+    alpha: Array = setting(0.1, traced=True)
 
-    known_as = "appnp"
+    traits = Traits("appnp")
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         x = Linear(layer.features, self.bias, name=layer.name)(x)
         return personalized_pagerank(operator, x, self.order, self.alpha) if layer.last else x
 
 
-class GRAND(linen.Module):
+class GRAND(Model):
     """Consistency training over random propagation (Feng et al. 2020).
 
     Each of `views` views drops whole nodes' features, averages them over 0 to `order` hops, and goes through a
@@ -67,23 +66,23 @@ class GRAND(linen.Module):
     """
 
     classes: int
-    hidden: int = 32
-    dropout: Array = 0.5
-    input_dropout: Array = 0.0
-    node_dropout: Array = 0.5
-    norm: Norm = None
-    order: int = 4
-    views: int = 2
-    consistency: Array = 1.0
-    temperature: Array = 0.5
+    hidden: int = setting(32)
+    dropout: Array = setting(0.5, traced=True)
+    input_dropout: Array = setting(0.0, traced=True)
+    node_dropout: Array = setting(0.5, traced=True)
+    norm: Norm = setting(None)
+    order: int = setting(4)
+    views: int = setting(2)
+    consistency: Array = setting(1.0, traced=True)
+    temperature: Array = setting(0.5, traced=True)
 
-    known_as = "grand"
+    traits = Traits("grand", tasks=("classification",), has_own_loss=True)
 
     @linen.compact
     def __call__(
         self, graph: GraphsTuple | Operator, x: Any, *, train: bool = False, node_mask: Array | None = None
     ) -> jax.Array:
-        operator = operator_of(graph, x, normalized_adjacency)
+        operator = operator_of(graph, x, self.prepare)
         x = sender_features(operator, x)
         weight = parameter(self, "kernel_0", x.shape[-1], self.hidden)
 

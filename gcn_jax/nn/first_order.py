@@ -9,6 +9,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.functional.first_order import Form, first_order_conv
 from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter
+from gcn_jax.nn.model import Traits
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import normalized_adjacency
 from gcn_jax.operators.operator import Operator
@@ -34,7 +35,7 @@ class FirstOrderConv(linen.Module):
 class FirstOrder(Stack):
     """A stack of X W₀ + S X W₁."""
 
-    known_as = "first_order"
+    traits = Traits("first_order")
     one_hop = True
     form: ClassVar[Form] = "two_parameters"
 
@@ -49,12 +50,12 @@ class FirstOrder(Stack):
 class SingleParameter(FirstOrder):
     """A stack of (I + S) X W."""
 
-    known_as = "single_parameter"
+    traits = Traits("single_parameter")
     form = "one_parameter"
 
 
 class FirstOrderTerm(FirstOrder):
     """A stack of S X W."""
 
-    known_as = "first_order_term"
+    traits = Traits("first_order_term")
     form = "term_only"

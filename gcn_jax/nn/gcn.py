@@ -1,6 +1,5 @@
 """The graph convolutional network of Kipf & Welling (2017)."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from gcn_jax.errors import InputError
 from gcn_jax.functional.gcn import gcn_conv
 from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter
 from gcn_jax.nn.linear import Linear
+from gcn_jax.nn.model import Traits, setting
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import Normalization, normalized_adjacency
 from gcn_jax.operators.edge_list import SelfLoops
@@ -37,10 +37,10 @@ class GCNConv(linen.Module):
 class GCN(Stack):
     """Â ReLU(Â X W₀) W₁, to any depth. See `normalized_adjacency` for `normalization` and `self_loops`."""
 
-    normalization: Normalization = "symmetric"
-    self_loops: SelfLoops = "fill"
+    normalization: Normalization = setting("symmetric")
+    self_loops: SelfLoops = setting("fill")
 
-    known_as = "gcn"
+    traits = Traits("gcn")
     one_hop = True
 
     @property
@@ -57,17 +57,18 @@ class GCN(Stack):
         return GCNConv(layer.features, self.bias, name=layer.name)(operator, x)
 
 
-@functools.lru_cache(maxsize=64)  # The same class each time, so that the compiled loop is found again.
-def with_rule(rule: Callable[[GraphsTuple], Operator]) -> type[GCN]:
+class RuleGCN(GCN):
     """A GCN that propagates by `rule(graph)`."""
 
-    class Ruled(GCN):
-        idle = ("normalization", "self_loops", "edge_dropout")
+    rule: Callable[[GraphsTuple], Operator] = normalized_adjacency
 
-        @linen.nowrap
-        def operator(self, graph: GraphsTuple) -> Operator:
-            if not isinstance(operator := rule(graph), Operator):
-                raise InputError(f"A propagation rule must return an Operator, not {type(operator).__name__}.")
-            return operator
+    traits = Traits(reads_edge_features=True, unused=("normalization", "self_loops", "edge_dropout"))
+    one_hop = True
+    propagate = GCN.propagate
 
-    return Ruled
+    @linen.nowrap
+    def operator(self, graph: GraphsTuple) -> Operator:
+        operator = self.rule(graph)
+        if not isinstance(operator, Operator):
+            raise InputError(f"A propagation rule must return an Operator, not {type(operator).__name__}.")
+        return operator

@@ -14,11 +14,11 @@ from gcn_jax.functional.linear import project
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of
 from gcn_jax.nn.linear import Linear
-from gcn_jax.operators.adjacency import normalized_adjacency
+from gcn_jax.nn.model import Model, Traits, setting
 from gcn_jax.operators.operator import Operator
 
 
-class GCNII(linen.Module):
+class GCNII(Model):
     """H ← ReLU(((1 - α) Â H + α H₀)((1 - β) I + β W)), `layers` times, with β = ln(`strength` / layer + 1).
 
     A dense layer, `layer_0`, makes H₀, and another, `layer_2`, the logits. The W are stacked in `kernels_1` and run
@@ -26,20 +26,20 @@ class GCNII(linen.Module):
     """
 
     classes: int
-    hidden: int = 64
-    layers: int = 8
-    dropout: Array = 0.5
-    input_dropout: Array | None = None
-    alpha: Array = 0.1
-    strength: Array = 0.5
+    hidden: int = setting(64)
+    layers: int = setting(8)
+    dropout: Array = setting(0.5, traced=True)
+    input_dropout: Array | None = setting(None, traced=True)
+    alpha: Array = setting(0.1, traced=True)
+    strength: Array = setting(0.5, traced=True)
 
-    known_as = "gcnii"
+    traits = Traits("gcnii")
 
     @linen.compact
     def __call__(
         self, graph: GraphsTuple | Operator, x: Any, *, train: bool = False, node_mask: Array | None = None
     ) -> jax.Array:
-        operator = operator_of(graph, x, normalized_adjacency)
+        operator = operator_of(graph, x, self.prepare)
         x = Dropout(self.dropout if self.input_dropout is None else self.input_dropout)(
             sender_features(operator, x), train=train
         )

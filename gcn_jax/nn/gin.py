@@ -1,26 +1,21 @@
 """The graph isomorphism network's layer and model."""
 
+import functools
 from typing import Any
 
 import jax
-import numpy as np
 from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.functional.gin import gin_conv
-from gcn_jax.functional.inputs import entry_features
 from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter, zeros
 from gcn_jax.nn.linear import Linear
+from gcn_jax.nn.model import Traits
 from gcn_jax.nn.stack import Layer, Stack
-from gcn_jax.operators.adjacency import adjacency
+from gcn_jax.operators.adjacency import operator_with_features
 from gcn_jax.operators.operator import Operator
 
-
-def _with_edge_features(graph: GraphsTuple) -> Operator:
-    if np.ndim(graph.edges) != 2:
-        return adjacency(graph)
-    operator = adjacency(graph, weights=False)
-    return operator.with_features(entry_features(operator, graph.edges))
+_with_edge_features = functools.partial(operator_with_features, normalization=None, self_loops="keep")
 
 
 class GINConv(linen.Module):
@@ -37,11 +32,9 @@ class GINConv(linen.Module):
     @linen.compact
     def __call__(self, graph: GraphsTuple | Operator, x: Any = None) -> jax.Array:
         operator = operator_of(graph, x, _with_edge_features)
-        count, inner, edges = (
-            feature_count(x, operator.shape[1]),
-            self.inner_features or self.features,
-            operator.edge_features,
-        )
+        count = feature_count(x, operator.shape[1])
+        inner = self.inner_features or self.features
+        edges = operator.edge_features
         hidden = gin_conv(
             operator,
             x,
@@ -56,13 +49,18 @@ class GINConv(linen.Module):
 class GIN(Stack):
     """A stack of `GINConv`, with ε = 0."""
 
-    known_as = "gin"
+    traits = Traits("gin", reads_edge_features=True)
     one_hop = True
-    takes_edge_features = True
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:
         return _with_edge_features(graph) if isinstance(graph, GraphsTuple) else graph
+
+    @linen.nowrap
+    def ineffective_settings(self) -> dict[str, str]:
+        reasons = super().ineffective_settings()
+        reasons.pop("hidden", None)  # It is also the inner width of every layer.
+        return reasons
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         return GINConv(layer.features, self.hidden, use_bias=self.bias, name=layer.name)(operator, x)

@@ -1,5 +1,6 @@
 """What a layer is given, made ready for its pure function."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -29,6 +30,12 @@ def operator_of(graph: Any, x: Any, build: Callable[[GraphsTuple], Any]) -> Any:
         # Only a shape can tell the number of nodes inside jit.
         graph = graph._replace(nodes=np.asarray(x) if isinstance(x, list) else x)
     return build(graph)
+
+
+def accepts(function: Any, keyword: str) -> bool:
+    """Whether the function or module can be called with that keyword argument."""
+    parameters = inspect.signature(function).parameters
+    return keyword in parameters or any(one.kind is one.VAR_KEYWORD for one in parameters.values())
 
 
 def feature_count(x: Any, num_nodes: int) -> int:

@@ -9,6 +9,7 @@ from jraph import GraphsTuple
 from gcn_jax.graph.build import from_edges
 from gcn_jax.graph.checks import count_nodes
 from gcn_jax.nn.linear import Linear
+from gcn_jax.nn.model import Traits
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import adjacency
 from gcn_jax.operators.operator import Operator
@@ -17,9 +18,8 @@ from gcn_jax.operators.operator import Operator
 class MLP(Stack):
     """ReLU(X W₀) W₁, to any depth: a GCN that never looks at an edge."""
 
-    known_as = "mlp"
+    traits = Traits("mlp", unused=("edge_dropout", "both_directions"))
     one_hop = True
-    idle = ("edge_dropout", "both_directions")
 
     @property
     def neighborhood(self) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from gcn_jax.errors import InputError
 from gcn_jax.functional.inputs import entry_features
 from gcn_jax.functional.patch import degree_coordinates, monet_conv
 from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter, zeros
-from gcn_jax.nn.stack import Layer, Stack
+from gcn_jax.nn.model import Traits, setting
+from gcn_jax.nn.stack import NEEDS_TWO_LAYERS, Layer, Stack
 from gcn_jax.operators.adjacency import adjacency
 from gcn_jax.operators.operator import Operator
 
@@ -55,7 +56,7 @@ class MoNetConv(linen.Module):
     def __call__(self, graph: GraphsTuple | Operator, x: Any = None, *, coordinates: Any = None) -> jax.Array:
         by_degree = coordinates is None
         operator = operator_of(graph, x, lambda graph: adjacency(graph, self_loops="fill" if by_degree else "keep"))
-        if by_degree and operator.edge_features is None:
+        if by_degree and (operator.edge_features is None or isinstance(graph, GraphsTuple)):
             if operator.node_ids is not None:
                 raise InputError("A block does not tell the graph's degrees; cut it from degree_coordinates(operator).")
             operator = degree_coordinates(operator)
@@ -71,15 +72,20 @@ class MoNetConv(linen.Module):
 class MoNet(Stack):
     """A stack of `MoNetConv` over degrees. With `share_kernels`, all layers have the same Gaussians."""
 
-    kernels: int = 3
-    normalize_kernels: bool = True
-    share_kernels: bool = False
+    kernels: int = setting(3)
+    normalize_kernels: bool = setting(True)
+    share_kernels: bool = setting(False)
 
-    known_as = "monet"
+    traits = Traits("monet")
     one_hop = True
 
     def setup(self) -> None:
         self.gaussians = Gaussians(self.kernels, 2) if self.share_kernels else None
+
+    @linen.nowrap
+    def ineffective_settings(self) -> dict[str, str]:
+        reasons = super().ineffective_settings()
+        return reasons | {"share_kernels": NEEDS_TWO_LAYERS} if self.layers == 1 else reasons
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:

@@ -8,6 +8,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.functional.ordered import ordered_conv, ordered_neighbors
 from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter
+from gcn_jax.nn.model import Traits, setting
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.operator import Operator
 
@@ -29,11 +30,10 @@ class OrderedConv(linen.Module):
 class OrderedNet(Stack):
     """A stack of `OrderedConv`, all in the order that the input features or the weights give."""
 
-    neighbors: int = 5
+    neighbors: int = setting(5)
 
-    known_as = "ordered"
+    traits = Traits("ordered", unused=("edge_dropout",))
     one_hop = True
-    idle = ("edge_dropout",)
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:

@@ -11,6 +11,7 @@ from gcn_jax.errors import InputError
 from gcn_jax.functional.polynomial import cheb_conv, joined_terms, poly_conv
 from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias, parameter
 from gcn_jax.nn.linear import Linear
+from gcn_jax.nn.model import Traits, setting
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import laplacian
 from gcn_jax.operators.edge_list import SelfLoops
@@ -62,10 +63,10 @@ def _weights(layer: PolyConv | ChebConv, features: int) -> tuple[jax.Array, jax.
 class PolyNet(Stack):
     """A stack of `PolyConv`."""
 
-    order: int = 2
-    self_loops: SelfLoops = "remove"
+    order: int = setting(2)
+    self_loops: SelfLoops = setting("remove")
 
-    known_as = "poly"
+    traits = Traits("poly")
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:
@@ -87,9 +88,9 @@ class PolyNet(Stack):
 class ChebNet(PolyNet):
     """A stack of `ChebConv`."""
 
-    lambda_max: float | None = None
+    lambda_max: float | None = setting(None)
 
-    known_as = "cheb"
+    traits = Traits("cheb")
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:

@@ -9,8 +9,9 @@ from jraph import GraphsTuple
 
 from gcn_jax.functional.sage import LSTM, Aggregator, Pool, sage_conv
 from gcn_jax.nn.inputs import feature_count, operator_of, optional_bias, parameter, receiver_feature_count, zeros
-from gcn_jax.nn.stack import Layer, Stack
-from gcn_jax.operators.adjacency import non_negative, normalized_adjacency
+from gcn_jax.nn.model import Traits, setting
+from gcn_jax.nn.stack import NEEDS_TWO_LAYERS, Layer, Stack
+from gcn_jax.operators.adjacency import non_negative, operator_with_features
 from gcn_jax.operators.operator import Operator
 
 
@@ -21,7 +22,7 @@ def _neighborhood(aggregator: Aggregator) -> dict[str, Any]:
 
 
 def _neighbors(graph: GraphsTuple, aggregator: Aggregator) -> Operator:
-    return non_negative(normalized_adjacency(graph, **_neighborhood(aggregator)))
+    return non_negative(operator_with_features(graph, **_neighborhood(aggregator)))
 
 
 class SAGEConv(linen.Module):
@@ -70,10 +71,10 @@ class SAGEConv(linen.Module):
 class SAGE(Stack):
     """A stack of `SAGEConv`. With `l2_normalize`, every hidden layer's rows have length 1."""
 
-    aggregator: Aggregator = "mean"
-    l2_normalize: bool = False
+    aggregator: Aggregator = setting("mean")
+    l2_normalize: bool = setting(False)
 
-    known_as = "sage"
+    traits = Traits("sage")
     one_hop = True
 
     @property
@@ -83,6 +84,13 @@ class SAGE(Stack):
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:
         return _neighbors(graph, self.aggregator)
+
+    @linen.nowrap
+    def ineffective_settings(self) -> dict[str, str]:
+        reasons = super().ineffective_settings()
+        if self.aggregator in ("pool", "lstm"):
+            reasons.pop("hidden", None)  # It is also the width of the aggregator.
+        return reasons | {"l2_normalize": NEEDS_TWO_LAYERS} if self.layers == 1 else reasons
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         normalize = self.l2_normalize and not layer.last

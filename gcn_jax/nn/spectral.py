@@ -11,6 +11,7 @@ from jraph import GraphsTuple
 from gcn_jax.errors import InputError
 from gcn_jax.functional.spectral import spectral_conv
 from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias, parameter
+from gcn_jax.nn.model import Traits, setting, setting_of
 from gcn_jax.nn.stack import Layer, Stack
 from gcn_jax.operators.adjacency import laplacian
 from gcn_jax.spectral.fourier import FourierBasis, fourier_basis
@@ -51,23 +52,22 @@ class SpectralConv(linen.Module):
 class SpectralNet(Stack):
     """A stack of `SpectralConv` with a free coefficient for each frequency."""
 
-    frequencies: int = 256
+    frequencies: int = setting(256)
 
-    known_as = "spectral"
-    idle = ("edge_dropout",)
+    traits = Traits("spectral", unused=("edge_dropout",), one_graph=True)
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> FourierBasis:
         return _lowest(graph, self.frequencies)
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
-        knots = getattr(self, "knots", None)
+        knots = setting_of(self, "knots")
         return SpectralConv(layer.features, self.frequencies, knots, self.bias, name=layer.name)(operator, x)
 
 
 class SplineNet(SpectralNet):
     """A stack of `SpectralConv` whose responses are smooth."""
 
-    knots: int = 8
+    knots: int = setting(8)
 
-    known_as = "spline"
+    traits = Traits("spline", unused=("edge_dropout",), one_graph=True)

@@ -1,22 +1,29 @@
 """The shape that most node models share: dropout, convolution, activation, and again."""
 
 from collections.abc import Sequence
-from dataclasses import field
 from typing import Any, ClassVar, NamedTuple
 
 import jax
+import numpy as np
 from flax import linen
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, is_zero, to_device
+from gcn_jax.arrays import Array, is_integer, is_zero, to_device
 from gcn_jax.errors import InputError
 from gcn_jax.functional.dropout import drop_edges
+from gcn_jax.graph.checks import count_nodes
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of
+from gcn_jax.nn.model import Model, setting, visible_graph
 from gcn_jax.nn.norm import Norm, normalized
-from gcn_jax.operators.adjacency import normalized_adjacency
+from gcn_jax.operators.adjacency import operator_with_features
 from gcn_jax.operators.features import as_features
-from gcn_jax.operators.halo import Piece
+from gcn_jax.operators.halo import Shard
+from gcn_jax.operators.operator import Operator
+from gcn_jax.spectral.fourier import FourierBasis
+from gcn_jax.trees import Static
+
+NEEDS_TWO_LAYERS = "there is no hidden layer; raise layers"
 
 
 class Layer(NamedTuple):
@@ -42,16 +49,37 @@ class Directions(NamedTuple):
     along: Any
     against: Any
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.along.shape
+
+class _SharedTuple(tuple):
+    pass
 
 
-class Stack(linen.Module):
+class _SharedList(list):
+    pass
+
+
+jax.tree_util.register_pytree_node(
+    _SharedTuple, lambda items: (tuple(items), None), lambda _, items: _SharedTuple(items)
+)
+jax.tree_util.register_pytree_node(_SharedList, lambda items: (tuple(items), None), lambda _, items: _SharedList(items))
+
+
+def for_every_layer(prepared: Any) -> Any:
+    """Marks a list or tuple that each layer is to get whole. A plain one holds an operator for each layer."""
+    if type(prepared) is tuple:
+        return _SharedTuple(prepared)
+    return _SharedList(prepared) if type(prepared) is list else prepared
+
+
+class Stack(Model):
     """A stack of convolutions. A model is a subclass that defines `convolve`, and `operator` unless that is Â.
 
-    A subclass may also define `propagate(operator, x)`, the part of its first layer that has no weights. Where the
-    features are fixed, training computes that once, and the first layer gets it with None for its operator.
+    A subclass may make three promises that save work. The trainer checks each on the data before it relies on it.
+
+    - `one_hop = True` says that each layer reaches one hop and finds its receivers as the first rows of x.
+    - `neighborhood` holds the options of `normalized_adjacency` that give `operator`, so that edges can be sampled.
+    - A method `propagate(operator, x)` is the part of the first layer that has no weights. It is computed once, and
+      the first layer gets the result with None for its operator.
 
     Attributes:
         classes: The output width.
@@ -69,60 +97,59 @@ class Stack(linen.Module):
     """
 
     classes: int
-    hidden: int = 16
-    layers: int = 2
-    dropout: Array = 0.5
-    input_dropout: Array | None = None
-    bias: bool = True
-    residual: bool = False
-    norm: Norm = None
-    edge_dropout: Array = 0.0
-    both_directions: bool | None = field(default=None, kw_only=True)
-    first_hidden: int | None = field(default=None, kw_only=True)
+    hidden: int = setting(16)
+    layers: int = setting(2)
+    dropout: Array = setting(0.5, traced=True)
+    input_dropout: Array | None = setting(None, traced=True)
+    bias: bool = setting(True)
+    residual: bool = setting(False)
+    norm: Norm = setting(None)
+    edge_dropout: Array = setting(0.0, traced=True, static_at_zero=True)
+    both_directions: bool | None = setting(None, kw_only=True)
+    first_hidden: int | None = setting(None, kw_only=True)
 
-    known_as: ClassVar[str]
-    """The name that `--model` takes, for a model that `gcn_jax.nn` exports."""
-    activation: ClassVar[str] = "relu"
+    activation: ClassVar[Any] = "relu"
+    """The name of a function in `jax.nn`. A subclass may also declare it as a field that holds a function."""
     one_hop: ClassVar[bool] = False
-    """Whether each layer reaches one hop and takes blocks, so that training computes only the rows it needs."""
-    idle: ClassVar[tuple[str, ...]] = ()
-    """The fields that have no effect on this model."""
-    takes_edge_features: ClassVar[bool] = False
-    """Whether `operator` is given `graph.edges` when that is a matrix."""
 
     @property
     def neighborhood(self) -> dict[str, Any]:
-        """The options of `normalized_adjacency` that make `operator`, which lets a sampler do without building it."""
         return {}
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:
-        """What the layers are applied to. Under DropEdge, `graph` is the adjacency operator of the edges left."""
-        return normalized_adjacency(graph, **self.neighborhood)
+        """Returns what the layers are applied to. Under DropEdge, `graph` is the adjacency of the edges that remain."""
+        return operator_with_features(graph, **self.neighborhood)
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
-        raise NotImplementedError
+        """Returns one layer's output, of width `layer.features`, before its norm and activation."""
+        raise InputError(f"{type(self).__name__} must define the method convolve(self, operator, x, layer).")
 
     @linen.nowrap
     def prepare(self, graph: GraphsTuple) -> Any:
-        """What to call the model with again and again, in place of the graph."""
-        operator = self._operators(graph)
-        return operator if is_zero(self.edge_dropout) else Resampled(to_device(graph._replace(nodes=None)), operator)
+        graph = visible_graph(self, graph)
+        operator = for_every_layer(self._operators(graph))
+        if is_zero(self.edge_dropout):
+            return operator
+        no_features = np.zeros((count_nodes(graph), 0), np.float32)  # Its shape tells the number of nodes inside jit.
+        return Resampled(to_device(graph._replace(nodes=no_features)), operator)
 
-    @property
-    def takes_blocks(self) -> bool:
-        return self.one_hop and self.norm != "batch" and is_zero(self.edge_dropout) and not self.both_directions
-
-    @property
-    def can_sample(self) -> bool:
-        """Whether the layers take blocks, and no subclass has replaced the `operator` that `neighborhood` describes."""
-        latest = next(vars(kind) for kind in type(self).__mro__ if {"neighborhood", "operator"} & vars(kind).keys())
-        return self.takes_blocks and "neighborhood" in latest
-
-    @property
-    def layers_drop_input(self) -> bool:
-        """Whether `convolve` applies `layer.dropout` itself."""
-        return False
+    @linen.nowrap
+    def ineffective_settings(self) -> dict[str, str]:
+        reasons = {}
+        if self.layers == 1:
+            reasons = dict.fromkeys(("hidden", "first_hidden", "norm"), NEEDS_TWO_LAYERS)
+            if self.dropout != self.input_dropout:
+                reasons["dropout"] = NEEDS_TWO_LAYERS
+        if self.layers == 2 and self.first_hidden:
+            reasons["hidden"] = "first_hidden is the width of the only hidden layer; leave one of them out"
+        if self.layers < 3:
+            reasons["residual"] = "there are fewer than 3 layers; raise layers"
+        elif self.layers == 3 and self.first_hidden not in (None, self.hidden):
+            reasons["residual"] = (
+                "the two hidden layers differ in width; raise layers, or make first_hidden equal hidden"
+            )
+        return reasons
 
     @linen.compact
     def __call__(
@@ -134,45 +161,58 @@ class Stack(linen.Module):
         node_mask: Array | None = None,
         only_layer: int | None = None,
     ) -> jax.Array:
-        """Logits, from a GraphsTuple, one operator, or a list with one for each layer.
+        """Returns the logits, given a GraphsTuple, what `prepare` returned, or a list with an operator for each layer.
 
-        With `only_layer`, that layer's output in evaluation, from its block and the output of the layer before.
+        With `only_layer`, it returns that layer's output in evaluation, given its block and the layer's input.
         """
         if only_layer is not None:
-            out = self._layer(only_layer, operators, as_features(x, operators.shape[1]), False, 0.0, None)
+            out = self._layer(only_layer, operators, _as_input(x, operators), False, 0.0, None)
             return out if only_layer == self.layers - 1 else self._activated(only_layer, out, x)
         operators = self._one_for_each_layer(operators, x, train)
-        x = x if operators[0] is None else as_features(x, operators[0].shape[1])
-        relu = self.activation == "relu" and not self.residual  # Left to the next dropout, which fuses it.
+        x = _as_input(x, operators[0])
+        defers_relu = self.activation == "relu" and not self.residual  # The next dropout applies it in the same pass.
         for index, operator in enumerate(operators):
-            last, fused = index == self.layers - 1, relu and index > 0
+            last = index == self.layers - 1
             if index and last:
-                self.sow("intermediates", "embedding", jax.nn.relu(x) if relu else x)
-            if isinstance(operator, Piece):  # The features come with their halo.
-                x, operator = operator.with_halo(x) if index else x, operator.block
+                self.sow("intermediates", "embedding", jax.nn.relu(x) if defers_relu else x)
+            if isinstance(operator, Shard):
+                if index:  # The input features come with their halo.
+                    x = operator.with_halo(x)
+                operator = operator.block
             rate = self.dropout if index or self.input_dropout is None else self.input_dropout
-            ids = getattr(operator, "node_ids", None)
-            dropped = Dropout(0 if self.layers_drop_input else rate)(x, train=train, ids=ids, relu=fused)
+            ids = operator.node_ids if isinstance(operator, Operator) else None
+            dropped = Dropout(self._rate_before_layer(rate))(x, train=train, ids=ids, relu=defers_relu and index > 0)
             out = self._layer(index, operator, dropped, train, rate, node_mask)
-            x = out if last or relu else self._activated(index, out, x)
+            x = out if last or defers_relu else self._activated(index, out, x)
+            if index == 0 and self.is_initializing():
+                self.sow("intermediates", "first_layer", Static(tuple(self.variables.get("params", ()))))
         return x
 
+    def _rate_before_layer(self, rate: Array) -> Array:
+        return rate
+
     def _layer(self, index: int, operator: Any, x: Any, train: bool, rate: Array, node_mask: Array | None) -> jax.Array:
-        last, hidden = index == self.layers - 1, self.hidden if index else self.first_hidden or self.hidden
+        last = index == self.layers - 1
+        hidden = self.hidden if index else self.first_hidden or self.hidden
         layer = Layer(f"layer_{index}", self.classes if last else hidden, last, train, rate)
         x = self._convolve_both(operator, x, layer) if self.both_directions else self.convolve(operator, x, layer)
         return x if last else normalized(self.norm, x, name=f"norm_{index}", train=train, node_mask=node_mask)
 
     def _activated(self, index: int, out: jax.Array, x: Any) -> jax.Array:
-        out = getattr(jax.nn, self.activation)(out)
-        return out + x[: len(out)] if self.residual and index and x.shape[1:] == out.shape[1:] else out
+        activation = getattr(jax.nn, self.activation) if isinstance(self.activation, str) else self.activation
+        out = activation(out)
+        if self.residual and index and x.shape[1:] == out.shape[1:]:
+            return out + x[: len(out)]
+        return out
 
     @linen.nowrap
     def _operators(self, graph: Any) -> Any:
         if not self.both_directions:
             return self.operator(graph)
-        is_graph = isinstance(graph, GraphsTuple)
-        reverse = graph._replace(senders=graph.receivers, receivers=graph.senders) if is_graph else graph.T
+        if isinstance(graph, GraphsTuple):
+            reverse = graph._replace(senders=graph.receivers, receivers=graph.senders)
+        else:
+            reverse = graph.T
         return Directions(self.operator(graph), self.operator(reverse))
 
     def _convolve_both(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
@@ -185,15 +225,27 @@ class Stack(linen.Module):
         if self.layers < 1:
             raise InputError(f"layers is {self.layers}; a model needs at least 1.")
         if isinstance(operators, GraphsTuple):
-            operators = operator_of(operators, x, self.prepare)
+            operators = for_every_layer(operator_of(operators, x, self.prepare))
         if train and not is_zero(self.edge_dropout):
             if not isinstance(operators, Resampled):
                 raise InputError("edge_dropout needs the GraphsTuple, or model.prepare(graph), and not an operator.")
-            key, count = self.make_rng("dropout"), operators.operator.shape[0]
-            operators = self._operators(drop_edges(key, operators.graph, self.edge_dropout, num_nodes=count))
-        operators = operators.operator if isinstance(operators, Resampled) else operators
+            remaining = drop_edges(self.make_rng("dropout"), operators.graph, self.edge_dropout)
+            operators = for_every_layer(self._operators(remaining))
+        if isinstance(operators, Resampled):
+            operators = operators.operator
         if type(operators) not in (list, tuple):
             return [operators] * self.layers
         if len(operators) != self.layers:
             raise InputError(f"The model has {self.layers} layers, but was given {len(operators)} operators.")
         return operators
+
+
+def _as_input(x: Any, operators: Any) -> Any:
+    """Integers stay integers, for a layer that looks them up. Absent features become the identity."""
+    if operators is None or (is_integer(x) and x.size):
+        return x
+    if x is not None:
+        return as_features(x, np.shape(x)[0])
+    sized = (Operator, FourierBasis)
+    leaves = jax.tree.leaves(operators, is_leaf=lambda node: isinstance(node, sized))
+    return as_features(None, next(leaf for leaf in leaves if isinstance(leaf, sized)).shape[1])

@@ -39,7 +39,8 @@ def normalized_adjacency(
         normalization: Divides a weight by √(sender's out-degree · receiver's in-degree) if "symmetric", by the
             in-degree if "random_walk", by the out-degree if "sender". Degrees are weighted and count self-loops.
         self_loops: "fill" adds a loop of weight 1 where there is none, and "add" everywhere; "keep"; "remove".
-        weights: (edges,); by default `graph.edges`. False makes every weight 1.
+        weights: (edges,); by default `graph.edges`. False makes every weight 1. If this is left out and
+            `graph.edges` has several columns, they become the `edge_features` of an unweighted operator.
         edge_mask: (edges,) booleans; only the true edges count.
         num_nodes: Needed only inside `jit`, for a graph whose `nodes` is None.
         implementation: "portable" forces segment sums, where "auto" lets the platform decide.
@@ -55,6 +56,26 @@ def normalized_adjacency(
 def adjacency(graph: GraphsTuple | Operator, *, self_loops: SelfLoops = "keep", **options: Any) -> Operator:
     """A, with an edge's weight at [receiver, sender]. The options are those of `normalized_adjacency`."""
     return normalized_adjacency(graph, normalization=None, self_loops=self_loops, **options)
+
+
+def operator_with_features(graph: GraphsTuple | Operator, **options: Any) -> Operator:
+    """Returns `normalized_adjacency`, and has it carry any matrix in `graph.edges` whatever the options are."""
+    if isinstance(graph, Operator) or np.ndim(graph.edges) != 2:
+        return normalized_adjacency(graph, **options)
+    options["weights"] = False
+    operator = normalized_adjacency(graph, **options)
+    return operator.with_features(to_device(rows_of_edges(graph.edges, operator.edge_ids)))
+
+
+def rows_of_edges(edges: Array, edge_ids: Array) -> Array:
+    """Returns each entry's row of `edges`, and zeros for a loop that was added."""
+    xp = namespace(edges, edge_ids)
+    edges = xp.asarray(edges)
+    edge_ids = xp.asarray(edge_ids)
+    if not len(edges):
+        return xp.zeros((len(edge_ids), edges.shape[1]), edges.dtype)
+    rows = edges[xp.maximum(edge_ids, 0)]
+    return xp.where(edge_ids[:, None] < 0, xp.zeros((), edges.dtype), rows)
 
 
 def bipartite(

@@ -30,6 +30,7 @@ class EdgeList(NamedTuple):
     valid: Array = True
     n_node: Array | None = None
     bipartite: bool = False
+    features: Array | None = None
 
     def with_loops(self, rule: SelfLoops) -> "EdgeList":
         check_choice("self_loops", rule, get_args(SelfLoops))
@@ -64,7 +65,11 @@ class EdgeList(NamedTuple):
             return None if old is None and new is None else namespace(parts).concatenate(parts)
 
         one = np.ones((), jax.dtypes.canonicalize_dtype(float) if self.weights is None else self.weights.dtype)
+        features = self.features
+        if features is not None:
+            features = namespace(features).pad(features, ((0, len(nodes)), (0, 0)))
         return self._replace(
+            features=features,
             senders=joined(self.senders, nodes),
             receivers=joined(self.receivers, nodes),
             weights=joined(self.weights, None if weight == 1 else xp.full(len(nodes), weight, one.dtype), one),
@@ -74,22 +79,30 @@ class EdgeList(NamedTuple):
 
     def sort(self, implementation: Implementation) -> Operator:
         """The operator, whose arrays are still on the host if they were concrete."""
+        # With nothing else to put in order, the sort carries the ids themselves, and not their places.
+        only_ids = self.weights is None and self.features is None
         pattern, carried = make_pattern(
             self.senders,
             self.receivers,
             self.shape,
-            ids=self.ids if self.weights is None else None,
+            ids=self.ids if only_ids else None,
             mask=self.mask,
             valid=self.valid,
             implementation=implementation,
         )
+
+        def in_order(array: Array) -> Array:
+            return namespace(array, carried).asarray(array)[carried]
+
         if self.weights is None:
-            values, ids = namespace(carried).ones(len(carried), float_dtype(carried)), carried
+            values = namespace(carried).ones(len(carried), float_dtype(carried))
         else:
-            values, ids = (namespace(array, carried).asarray(array)[carried] for array in (self.weights, self.ids))
+            values = in_order(self.weights)
         if not is_concrete(carried):
             values = jnp.where(pattern.receivers < self.shape[0], values, 0)
-        return Operator(pattern, values, ids, n_node=self.n_node, bipartite=self.bipartite)
+        ids = carried if only_ids else in_order(self.ids)
+        features = None if self.features is None else in_order(self.features)
+        return Operator(pattern, values, ids, n_node=self.n_node, edge_features=features, bipartite=self.bipartite)
 
 
 def plain_edges(senders: Array, receivers: Array, weights: Any, shape: tuple[int, int], **rest: Any) -> EdgeList:
@@ -110,21 +123,21 @@ def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_
         values = xp.ones_like(graph.values) if weights is False else xp.asarray(graph.values)
         ends = xp.asarray(graph.senders), xp.asarray(graph.receivers)
         live = (ends[0] < graph.shape[1]) | (ends[1] < graph.shape[0])
-        return EdgeList(
-            *ends, values, xp.asarray(graph.edge_ids), live, graph.shape, True, graph.n_node, graph.bipartite
-        )
+        ids = xp.asarray(graph.edge_ids)
+        return EdgeList(*ends, values, ids, live, graph.shape, True, graph.n_node, graph.bipartite, graph.edge_features)
     count = count_nodes(graph, num_nodes)
     senders, receivers, valid = checked_ends(graph, count)
+    features = None
     if weights is None and graph.edges is not None:
-        if getattr(graph.edges, "ndim", None) != 1:
-            raise InputError(
-                "graph.edges is not one number an edge, so it is unclear whether it holds weights. Build the "
-                "operator with weights= set to an array of shape (edges,), or to False for an unweighted graph."
-            )
-        weights = graph.edges
-    n_node = graph.n_node if np.size(graph.n_node) > 1 else None
+        weights, features = _weights_or_features(graph.edges, len(senders))
     edges = plain_edges(
-        senders, receivers, None if weights is False else weights, (count, count), valid=valid, n_node=n_node
+        senders,
+        receivers,
+        None if weights is False else weights,
+        (count, count),
+        valid=valid,
+        n_node=graph.n_node if np.size(graph.n_node) > 1 else None,
+        features=features,
     )
     if edge_mask is None:
         return edges
@@ -134,3 +147,17 @@ def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_
             f"edge_mask must be {len(senders)} booleans; got {edge_mask.dtype} of shape {edge_mask.shape}."
         )
     return edges._replace(mask=edge_mask)
+
+
+def _weights_or_features(edges: Any, num_edges: int) -> tuple[Array | None, Array | None]:
+    """A vector in `graph.edges` holds weights, and a matrix of several columns holds features."""
+    shape: Any = getattr(edges, "shape", ())
+    if len(shape) == 1:
+        return edges, None
+    if len(shape) == 2 and shape[0] == num_edges and shape[1] > 1:
+        check_finite("edge features", edges)
+        return None, edges
+    raise InputError(
+        "graph.edges is not one number an edge, so it is unclear whether it holds weights. Build the "
+        "operator with weights= set to an array of shape (edges,), or to False for an unweighted graph."
+    )

@@ -1,4 +1,4 @@
-"""A device's piece of a partitioned operator, for use inside `jax.shard_map`."""
+"""A device's shard of a partitioned operator, for use inside `jax.shard_map`."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ AXIS = "devices"
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Piece:
+class Shard:
     """A block whose receivers are the device's own rows, and whose senders are those and then the halo.
 
     Attributes:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gcn_jax.arrays import Array, float_dtype, is_concrete, is_concrete_array, sum_dtype
 from gcn_jax.errors import InputError
+from gcn_jax.graph.checks import graph_ids
 from gcn_jax.kernels import ops
 from gcn_jax.kernels.rows import Pattern, Rows
 
@@ -54,6 +55,13 @@ class Operator:
     @property
     def receivers(self) -> Array:
         return self.pattern.receivers
+
+    @property
+    def graph_ids(self) -> Array:
+        """(receivers,) the graph of the batch that each node belongs to. Padding is a last graph of its own."""
+        if self.n_node is None:
+            return np.zeros(self.shape[0], np.int32)
+        return graph_ids(self.n_node, self.shape[0])
 
     @property
     def implementation(self) -> str:

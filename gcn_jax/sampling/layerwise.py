@@ -1,6 +1,7 @@
 """A model's exact output on a large graph: one layer at a time, and each in chunks of a bounded number of edges."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -19,10 +20,32 @@ Layer = Callable[[int, Operator, Any], jax.Array]
 """From a layer's number, a block and its senders' input, to its receivers' output."""
 
 
+@dataclass(frozen=True, eq=False)
+class _SomeRows:
+    """A layer's output at some nodes, which ascend."""
+
+    rows: FeatureRows
+    nodes: np.ndarray
+
+    def entries(self, rows: int) -> int:
+        return 0
+
+    def take(self, ids: np.ndarray, rows: int, entries: int) -> Any:
+        return self.rows.take(np.searchsorted(self.nodes, ids), rows, entries)
+
+
 def layer_by_layer(
-    layer: Layer, depth: int, graph: Neighbors, features: FeatureRows, nodes: np.ndarray | None = None
+    layer: Layer,
+    depth: int,
+    graph: Neighbors,
+    features: FeatureRows,
+    nodes: np.ndarray | None = None,
+    chunk_entries: int | None = None,
 ) -> tuple[np.ndarray, Any]:
-    """The last layer's output at distinct `nodes`, by default all; and its input, where that was needed."""
+    """Returns the last layer's output and its input at distinct `nodes`, by default all. One layer has no such input.
+
+    With `chunk_entries`, every chunk has the same shape however few the nodes are, so that nothing new is compiled.
+    """
     from gcn_jax.sampling import loops
 
     fields = [np.arange(len(graph), dtype=np.int32) if nodes is None else nodes]
@@ -32,23 +55,43 @@ def layer_by_layer(
         if not marks.all():
             loops.mark_senders(graph.offsets, graph.senders, fields[-1], marks)
         fields.append(np.flatnonzero(marks).astype(np.int32))
+    inputs: Any = features
+    out = last_input = None
     for index, targets in enumerate(reversed(fields)):
-        last, out, done = index == depth - 1, None, 0
-        for chunk, rows in _outputs(layer, index, graph, features, targets):
-            out = scratch((len(targets) if last else len(graph), *rows.shape[1:]), rows.dtype) if out is None else out
-            out[slice(done, done := done + len(chunk)) if last else chunk] = rows[: len(chunk)]
-        features = features if last else FeatureRows(out, dtype=features.dtype)
-    return np.asarray(out), features.matrix
+        last_input = out
+        out = _joined(_outputs(layer, index, graph, inputs, targets, chunk_entries), len(targets))
+        inputs = FeatureRows(out, dtype=out.dtype)
+        if len(targets) < len(graph):
+            inputs = _SomeRows(inputs, targets)
+    if nodes is not None and last_input is not None:
+        last_input = last_input[np.searchsorted(fields[1], nodes)]
+    return np.asarray(out), last_input
+
+
+def _joined(chunks: Iterator[np.ndarray], count: int) -> np.ndarray:
+    out = None
+    done = 0
+    for rows in chunks:
+        if out is None:
+            out = scratch((count, *rows.shape[1:]), rows.dtype)
+        out[done : done + len(rows)] = rows
+        done += len(rows)
+    assert out is not None
+    return out
 
 
 def _outputs(
-    layer: Layer, index: int, graph: Neighbors, features: FeatureRows, targets: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    sizes = graph.sizes(MAX_COUNT)[targets]
+    layer: Layer, index: int, graph: Neighbors, features: Any, targets: np.ndarray, chunk_entries: int | None
+) -> Iterator[np.ndarray]:
+    sizes = graph.offsets[1:][targets] - graph.offsets[targets] + graph.loops[targets]
     ends = np.concatenate([[0], np.cumsum(sizes)])
     # Powers of two, so that graphs of like size share a compilation.
-    entries = power_of_two(max(min(ends[-1], CHUNK_ENTRIES), largest_total(sizes, 1)))
-    rows = min(power_of_two(1.25 * len(targets) * entries / max(ends[-1], 1)), power_of_two(len(targets)), CHUNK_ROWS)
+    entries = power_of_two(max(chunk_entries or min(ends[-1], CHUNK_ENTRIES), largest_total(sizes, 1)))
+    if chunk_entries:
+        rows = chunk_entries // 4
+    else:
+        rows_that_fit = power_of_two(1.25 * len(targets) * entries / max(ends[-1], 1))
+        rows = min(rows_that_fit, power_of_two(len(targets)), CHUNK_ROWS)
     senders = max(min(rows + entries, power_of_two(len(graph))), rows)
     sampler = NeighborSampler(graph, [], rows)
     sampler.hops = [Hop(MAX_COUNT, (rows, senders), entries)]
@@ -58,11 +101,14 @@ def _outputs(
         start = 0
         while start < len(targets):
             stop = min(np.searchsorted(ends, ends[start] + entries, "right") - 1, start + rows)
-            yield targets[start : (start := stop)]
+            yield targets[start:stop]
+            start = stop
 
-    def prepare(chunk: np.ndarray) -> tuple[np.ndarray, Operator, Any]:
+    def prepare(chunk: np.ndarray) -> tuple[int, Operator, Any]:
         (block,), nodes = sampler.sample(chunk)
-        return chunk, block, features.take(nodes, senders, nonzeros)
+        return len(chunk), block, features.take(nodes, senders, nonzeros)
 
-    for chunk, block, x in prefetched(prepare, chunks(), workers=2):
-        yield chunk, np.asarray(layer(index, block, x))
+    # A few small chunks would not repay the threads, each of which numbers the whole graph's nodes afresh.
+    prepared = map(prepare, chunks()) if chunk_entries else prefetched(prepare, chunks(), workers=2)
+    for count, block, x in prepared:
+        yield np.asarray(layer(index, block, x))[:count]

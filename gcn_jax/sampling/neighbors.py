@@ -23,6 +23,7 @@ class Neighbors:
     Attributes:
         loops: (nodes,) whether each gets an added loop.
         factors: (2, nodes), or None for no normalisation.
+        edge_features: (edges, width) in the order of `senders`, if the graph has any.
     """
 
     offsets: np.ndarray
@@ -30,6 +31,7 @@ class Neighbors:
     weights: np.ndarray | None
     loops: np.ndarray
     factors: np.ndarray | None
+    edge_features: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.loops)
@@ -82,7 +84,12 @@ def index_neighbors(
         factors = np.array(
             [inverse_power(side, power) if power else np.ones(count) for side, power in sides], np.float32
         )
-    return Neighbors(offsets, senders, values, added, factors)
+    edge_features = None
+    if np.ndim(graph.edges) == 2:
+        edge_features = np.asarray(graph.edges)
+        if not ascending:
+            edge_features = edge_features[by_receiver(np.arange(len(senders), dtype=np.int32))]
+    return Neighbors(offsets, senders, values, added, factors, edge_features)
 
 
 def without_edges(graph: GraphsTuple, *, at: np.ndarray | None = None, loops: bool = False) -> GraphsTuple:

@@ -1,4 +1,4 @@
-"""One graph's operator, cut into a piece for each device."""
+"""One graph's operator, cut into a shard for each device."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,15 +8,15 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from gcn_jax.operators.halo import Piece
+from gcn_jax.operators.halo import Shard
 from gcn_jax.operators.operator import Operator
 from gcn_jax.sampling.padding import FeatureRows, padded, padded_operator
 
 
 class Partition(NamedTuple):
-    """For some devices, their piece and its senders' features; and for every node, its device and its row there."""
+    """For some devices, their shard and its senders' features; and for every node, its device and its row there."""
 
-    shares: list[tuple[Piece, Any]]
+    shards: list[tuple[Shard, Any]]
     owners: np.ndarray
     places: np.ndarray
 
@@ -58,7 +58,7 @@ def partition(operator: Operator, features: FeatureRows, devices: int, local: Se
     def sender_ids(device: int) -> np.ndarray:
         return np.concatenate(list(map(padded, [cut.own[device], *cut.wanted[device]], lengths)))
 
-    def piece(device: int) -> Piece:
+    def shard(device: int) -> Shard:
         columns, part = places.copy(), entries[cut.own[device]]
         for start, nodes in zip(np.cumsum(lengths), cut.wanted[device], strict=False):
             columns[nodes] = start + np.arange(len(nodes))
@@ -71,10 +71,10 @@ def partition(operator: Operator, features: FeatureRows, devices: int, local: Se
             sent[start : start + len(nodes)] = places[nodes]
         ones = np.ones(len(sent), np.float32)
         outbox = padded_operator(np.arange(len(sent) + 1), sent, ones, sent, (len(sent), rows), len(sent))
-        return Piece(replace(block, node_ids=sender_ids(device), edge_features=carried), outbox, tuple(lengths[1:]))
+        return Shard(replace(block, node_ids=sender_ids(device), edge_features=carried), outbox, tuple(lengths[1:]))
 
     nonzeros = max(features.nonzeros(sender_ids(device)) for device in range(devices))
-    return Partition([(piece(one), features.take(sender_ids(one), senders, nonzeros)) for one in local], owners, places)
+    return Partition([(shard(one), features.take(sender_ids(one), senders, nonzeros)) for one in local], owners, places)
 
 
 def _owners(entries: scipy.sparse.csr_array, devices: int) -> np.ndarray:

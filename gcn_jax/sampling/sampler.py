@@ -12,6 +12,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import MAX_COUNT
 from gcn_jax.errors import InputError
+from gcn_jax.operators.adjacency import rows_of_edges
 from gcn_jax.operators.operator import Operator
 from gcn_jax.sampling.neighbors import Neighbors, index_neighbors
 from gcn_jax.sampling.padding import largest_total, padded, padded_operator
@@ -89,6 +90,8 @@ class NeighborSampler:
                 values *= np.repeat(graph.factors[0][receivers], np.diff(starts)) * graph.factors[1][columns]
             count = loops.renumber(columns, nodes, count, places)
             block = padded_operator(starts, columns, values, edges, hop.shape, hop.entries)
+            if graph.edge_features is not None:
+                block = block.with_features(padded(rows_of_edges(graph.edge_features, edges), hop.entries))
             blocks.append(replace(block, node_ids=padded(nodes[:count], hop.shape[1])))
         places[nodes[:count]] = -1
         self._local.places = places

@@ -17,7 +17,7 @@ from gcn_jax.operators.halo import AXIS
 
 @dataclass(frozen=True)
 class Spread:
-    """Each device has some of the runs, a share of each batch, or a share of the nodes."""
+    """Each device has some of the runs, a shard of each batch, or a shard of the nodes."""
 
     mesh: Mesh
     over: Literal["runs", "batches", "nodes"]
@@ -52,10 +52,10 @@ class Spread:
             number for number, device in enumerate(self.mesh.devices) if device.process_index == jax.process_index()
         ]
 
-    def joined(self, shares: Sequence[Any]) -> Any:
+    def joined(self, shards: Sequence[Any]) -> Any:
         """One tree with the devices as its first axis, from a tree for each of this process's."""
-        sharding, devices = NamedSharding(self.mesh, _spec(True)), self.mesh.devices[self.local()]
-
+        sharding = NamedSharding(self.mesh, _spec(True))
+        devices = self.mesh.devices[self.local()]
         done: dict[tuple[int, ...], jax.Array] = {}
 
         def join(*leaves: Any) -> jax.Array:
@@ -68,20 +68,20 @@ class Spread:
             done[key] = jax.make_array_from_single_device_arrays((self.size, *np.shape(leaves[0])), sharding, placed)
             return done[key]
 
-        return jax.tree.map(join, *shares)
+        return jax.tree.map(join, *shards)
 
 
 def device_mesh(count: int) -> Mesh:
     found = jax.devices()
     if count > len(found):
-        mend = " On a CPU, set JAX_NUM_CPU_DEVICES before JAX starts." * (jax.default_backend() == "cpu")
-        raise InputError(f"devices is {count}, but JAX finds {len(found)}.{mend}")
+        advice = " On a CPU, set JAX_NUM_CPU_DEVICES before JAX starts." if jax.default_backend() == "cpu" else ""
+        raise InputError(f"devices is {count}, but JAX finds {len(found)}.{advice}")
     if jax.process_count() > 1 and count < len(found):
         raise InputError(f"devices is {count}; with several processes it must be all of theirs, {len(found)}.")
     return Mesh(np.array(found[:count]), (AXIS,))
 
 
-def own_share(tree: Any) -> Any:
+def own_shard(tree: Any) -> Any:
     """Drops the devices' axis, which inside `Spread.mapped` has length 1."""
     return jax.tree.map(lambda leaf: leaf[0], tree)
 

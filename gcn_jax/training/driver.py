@@ -1,4 +1,4 @@
-"""The host's part of training: feed the compiled loop chunk by chunk, with many runs side by side."""
+"""The host's part of training: many runs side by side, with progress, callbacks and checkpoints."""
 
 import collections
 import itertools
@@ -6,99 +6,172 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
 
 from gcn_jax.threads import cores
 from gcn_jax.training import loop
-from gcn_jax.training.compiled import Compiled, compile_loop, stack
-from gcn_jax.training.devices import Spread, agreed, fetch
-from gcn_jax.training.loop import Job
-from gcn_jax.training.resuming import Keeper, Progress
-from gcn_jax.training.run import Run, finished
-from gcn_jax.training.task import Folds, Task
+from gcn_jax.training.checkpoints import Checkpoints
+from gcn_jax.training.compiled_engine import CompiledEngine
+from gcn_jax.training.devices import Spread, agreed
+from gcn_jax.training.engine import Engine, Progress, RunGroup
+from gcn_jax.training.host_engine import HostEngine
+from gcn_jax.training.loader import HostLoader, Loaders, SplitLoaders
+from gcn_jax.training.loop import Job, Trainer
+from gcn_jax.training.provenance import REPLAYED_EPOCHS, agree, curves_agree
+from gcn_jax.training.run import Run, finished_run
 
-CHUNK_SECONDS = 0.5  # How often the host looks up, to show progress and notice Ctrl-C.
+Callback = Callable[[Job, int, dict[str, Any]], Any]
+"""A function of a job, the number of its epochs that are done, and the last one's figures. True stops that run."""
 
 
 def run_jobs(
-    program: loop.Program,
-    task: Task | Folds,
+    trainer: Trainer,
+    data: SplitLoaders,
     jobs: Sequence[Job],
-    on_progress: Callable[[float], None],
-    group: int | None = None,
+    *,
+    on_progress: Callable[[float], None] | None = None,
+    callback: Callback | None = None,
+    checkpoints: Checkpoints | None = None,
     spread: Spread | None = None,
-    keeper: Keeper | None = None,
+    group_size: int | None = None,
 ) -> Iterator[Run]:
-    """Yields each job's run, in order. `on_progress` is told the share of a run that has just been done.
+    """Yields each job's run, in order. `on_progress` is told the share of a run that has just been done."""
+    engine: Engine
+    if isinstance(data, Loaders) and isinstance(data.train, HostLoader):
+        engine = HostEngine(trainer, data, spread)
+    else:
+        engine = CompiledEngine(trainer, data, jobs, spread, group_size)
+    driver = _Driver(trainer, engine, on_progress, callback, checkpoints)
+    groups = (jobs[first : first + engine.group_size] for first in range(0, len(jobs), engine.group_size))
+    # A callback gets one run after the other, on the caller's own thread, as it would from a plain loop.
+    if callback or isinstance(engine, HostEngine):
+        for group in groups:
+            yield from driver.run(group)
+    else:
+        yield from _side_by_side(driver, groups, 1 if engine.fills_machine else cores())
 
-    On CPU, runs go one to a core, which is quicker than `vmap` and keeps a seed's bits the same. On an accelerator
-    they are vmapped, in groups of `group`, by default as many as fit.
-    """
-    compiled = compile_loop(program, task, jobs[0].numbers, len(jobs), group, spread)
-    driver = _Driver(compiled, on_progress, keeper)
-    workers = 1 if compiled.busies_device else cores()
-    groups = (jobs[start : start + compiled.group] for start in range(0, len(jobs), compiled.group))
-    wide = jax.dtypes.canonicalize_dtype(float) == np.float64
+
+def _side_by_side(driver: "_Driver", groups: Iterator[Sequence[Job]], workers: int) -> Iterator[Run]:
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
     def run(group: Sequence[Job]) -> list[Run]:
-        with jax.enable_x64(wide):  # The caller may have set it for its own thread alone.
+        with jax.enable_x64(x64):  # The caller may have set it for its own thread alone.
             return driver.run(group)
 
     with ThreadPoolExecutor(workers) as pool:
         try:
             # Only a few groups are ahead at any time, so that memory does not grow with the number of runs.
-            ahead = collections.deque(pool.submit(run, one) for one in itertools.islice(groups, 4 * workers))
+            ahead = collections.deque(pool.submit(run, group) for group in itertools.islice(groups, 4 * workers))
             while ahead:
                 yield from ahead.popleft().result()
-                ahead.extend(pool.submit(run, one) for one in itertools.islice(groups, 1))
+                ahead.extend(pool.submit(run, group) for group in itertools.islice(groups, 1))
         finally:
             driver.cancelled.set()
             pool.shutdown(cancel_futures=True)
 
 
 class _Driver:
-    def __init__(self, compiled: Compiled, on_progress: Callable[[float], None], keeper: Keeper | None) -> None:
-        self.compiled, self.on_progress, self.keeper = compiled, on_progress, keeper
-        self.cancelled, self.chunk = threading.Event(), 1
+    def __init__(
+        self,
+        trainer: Trainer,
+        engine: Engine,
+        on_progress: Callable[[float], None] | None,
+        callback: Callback | None,
+        checkpoints: Checkpoints | None,
+    ) -> None:
+        self.trainer = trainer
+        self.engine = engine
+        self.on_progress = on_progress or (lambda share: None)
+        self.callback = callback
+        self.checkpoints = checkpoints
+        self.cancelled = threading.Event()
 
     def run(self, jobs: Sequence[Job]) -> list[Run]:
-        """Trains one group; a short one is filled up with copies of its first job."""
-        compiled, keeper, count = self.compiled, self.keeper, len(jobs)
-        filled = [*jobs, *[jobs[0]] * (compiled.group - count)]
-        numbers, limits = stack([job.numbers for job in filled]), np.array([job.epochs for job in filled], np.int32)
-        state = compiled.start(numbers, stack([np.uint32(job.seed) for job in filled]))
-        each, saved_at = [Progress(None) for _ in filled], time.perf_counter()
-        kept = bool(keeper and any(map(keeper.holds, jobs)))
-        if keeper and kept:
-            each = [
-                keeper.restored(job, Progress(one)) for job, one in zip(filled, compiled.unstack(state), strict=True)
-            ]
-            state = stack([one.state for one in each])
-        epochs, status = (np.array(array, ndmin=1) for array in fetch((state.epoch, state.status)))
-        self.on_progress(np.sum((epochs / limits)[:count]))
-        while np.any((status == loop.RUNNING) & (epochs < limits)):
+        """Trains one group to its end."""
+        group = self.engine.start(jobs)
+        is_on_disk = self._resume(group, jobs)
+        limits = [job.epochs for job in jobs]
+        reported = [0] * len(jobs)
+        self._call_back(group, jobs, limits, reported)
+        if any(progress.epochs > limit for progress, limit in zip(group.progress, limits, strict=True)):
+            group = self.engine.start(jobs)  # The callback stops a run before the epoch at which it was saved.
+        saved_at = time.perf_counter()
+        shown = 0.0
+        while _goes_on(group, limits):
             if self.cancelled.is_set():
                 return []
-            began, before = time.perf_counter(), epochs
-            state, curves = compiled.advance(numbers, state, stack(list(np.minimum(epochs + self.chunk, limits))))
-            epochs, status = (np.array(array, ndmin=1) for array in fetch((state.epoch, state.status)))
-            elapsed, done = agreed(time.perf_counter() - began, compiled.spread), epochs - before
-            self.chunk = int(np.clip(CHUNK_SECONDS * done.max() / elapsed, compiled.least_chunk, loop.CHUNK))
-            for one, points, length in zip(each, compiled.unstack(curves), done, strict=True):
-                one.curves, one.seconds = np.concatenate([one.curves, points[:length]]), one.seconds + elapsed / count
-            self.on_progress(np.sum((done / limits)[:count]))
-            running = np.any((status == loop.RUNNING) & (epochs < limits))
-            if keeper and (agreed(keeper.is_due(saved_at), compiled.spread) or (kept and not running)):
-                for job, one, saved in zip(jobs, each, compiled.unstack(state), strict=False):
-                    keeper.save(job, replace(one, state=saved))
-                kept, saved_at = True, time.perf_counter()
-        self.on_progress(np.sum((1 - epochs / limits)[:count]))
-        counters = state._replace(variables=None, optimizer=None, best=None)
-        finals = compiled.unstack((counters, *compiled.score(numbers, state)))
-        return [
-            finished(job, replace(one, state=final[0]), compiled.metrics, *final[1:])
-            for job, one, final in zip(jobs, each, finals, strict=False)
+            group.advance(limits, 1 if self.callback else loop.CHUNK)
+            self._call_back(group, jobs, limits, reported)
+            done = sum((one.epochs + one.fraction) / job.epochs for one, job in zip(group.progress, jobs, strict=True))
+            self.on_progress(done - shown)
+            shown = done
+            if self.checkpoints is None:
+                continue
+            is_due = agreed(self.checkpoints.is_due(saved_at), self.engine.spread)
+            if is_due or (is_on_disk and not _goes_on(group, limits)):
+                for job, state, progress in zip(jobs, group.states(), group.progress, strict=True):
+                    self.checkpoints.save(job, state, progress)
+                is_on_disk = True
+                saved_at = time.perf_counter()
+        self.on_progress(len(jobs) - shown)
+        runs = []
+        for job, progress, limit, (best_epoch, final) in zip(jobs, group.progress, limits, group.finish(), strict=True):
+            runs.append(finished_run(self.trainer, job, progress, best_epoch, final))
+            runs[-1].stopped_by_callback = limit < job.epochs
+        return runs
+
+    def _call_back(self, group: RunGroup, jobs: Sequence[Job], limits: list[int], reported: list[int]) -> None:
+        """Reports the new epochs, and lowers the limit of a run that the callback stops."""
+        if self.callback is None:
+            return
+        for place, (job, progress) in enumerate(zip(jobs, group.progress, strict=True)):
+            while reported[place] < min(progress.epochs, limits[place]):
+                figures = dict(zip(loop.CURVES, progress.curves[reported[place]].tolist(), strict=True))
+                figures |= {"seed": job.seed, "split": job.hyperparameters.split}
+                reported[place] += 1
+                answer = self.callback(job, reported[place], figures)
+                if agreed(_is_true(answer), self.engine.spread):
+                    limits[place] = reported[place]
+
+    def _resume(self, group: RunGroup, jobs: Sequence[Job]) -> bool:
+        """Takes up the saved runs among the jobs, and returns whether there were any."""
+        checkpoints = self.checkpoints
+        if checkpoints is None or not any(map(checkpoints.holds, jobs)):
+            return False
+        loaded = [
+            checkpoints.load(job, fresh) if checkpoints.holds(job) else (fresh, Progress())
+            for job, fresh in zip(jobs, group.states(), strict=True)
         ]
+        states, progress = zip(*loaded, strict=True)
+        if any(map(checkpoints.needs_replay, jobs)) and not self._replays(jobs, progress):
+            raise checkpoints.changed_code()
+        group.restore(states, progress)
+        return True
+
+    def _replays(self, jobs: Sequence[Job], saved: Sequence[Progress]) -> bool:
+        """Whether today's code gives the first epochs of the saved runs again, or the first step if there are none."""
+        group = self.engine.start(jobs)
+        limits = [min(progress.epochs, REPLAYED_EPOCHS) for progress in saved]
+        while _goes_on(group, limits):
+            group.advance(limits, loop.CHUNK)
+        if saved[0].losses and not saved[0].epochs:
+            group.advance([1], 1)
+            replayed = group.progress[0]
+            first_loss = replayed.losses[0] if replayed.losses else replayed.curves[0][0]
+            return agree(first_loss, saved[0].losses[0])
+        pairs = zip(group.progress, saved, limits, strict=True)
+        return all(curves_agree(new.curve_table(), old.curve_table()[:limit]) for new, old, limit in pairs)
+
+
+def _goes_on(group: RunGroup, limits: Sequence[int]) -> bool:
+    return any(progress.goes_on(limit) for progress, limit in zip(group.progress, limits, strict=True))
+
+
+def _is_true(answer: Any) -> bool:
+    """Only a boolean stops a run, and not whatever a logging call happens to return."""
+    if isinstance(answer, np.ndarray | jax.Array):
+        answer = answer.item()
+    return isinstance(answer, bool | np.bool_) and bool(answer)

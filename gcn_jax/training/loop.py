@@ -1,54 +1,70 @@
-"""The compiled part of training: start a run, advance it by a chunk of epochs, and score it."""
+"""The traced part of training: start a run, advance it by a chunk of epochs, and score it."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
-from flax import linen
 
-from gcn_jax.arrays import sum_dtype
-from gcn_jax.errors import InputError
 from gcn_jax.kernels.hints import after_reserving
-from gcn_jax.operators.halo import AXIS
-from gcn_jax.operators.operator import SPARSE_INPUT
-from gcn_jax.training.objectives import METRICS, fitting_loss, known
-from gcn_jax.training.parts import Batch, Part, pick
+from gcn_jax.training.batch import Apply, Batch, select
+from gcn_jax.training.learner import Learner
+from gcn_jax.training.loader import Loaders, SplitLoaders
+from gcn_jax.training.metrics import Metric
+from gcn_jax.training.state import pack, unpack
 from gcn_jax.training.stopping import Records, Stopping
-from gcn_jax.training.task import Folds, Task
+from gcn_jax.trees import thaw
 
 CHUNK = 256
 CURVES = ("train_loss", "validation_loss", "validation_metric")
 RUNNING, STOPPED, DIVERGED = range(3)
 
 
-class Numbers(NamedTuple):
-    """The settings that are traced, so that runs which differ only in them share a compilation."""
+class Hyperparameters(NamedTuple):
+    """What is traced, so that runs which differ only in it share a compiled program."""
 
-    learning_rate: float
-    weight_decay: float
-    other_decay: float
-    warmup: int
-    early_stopping: bool
-    model: dict[str, Any]
+    values: dict[str, Any]
     split: int = 0
+    early_stopping: bool = True
 
 
 @dataclass(frozen=True)
 class Job:
+    """One run that is still to be done."""
+
     seed: int
     epochs: int
-    numbers: Numbers
+    hyperparameters: Hyperparameters
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """All that shapes the compiled program.
+
+    Attributes:
+        make_learner: Builds the learner from a run's `Hyperparameters.values`.
+        metrics: The scores to report. The stopping rule watches the first.
+        stopping: The stopping rule.
+        watches_training: Whether the rule watches the training loss when there is no validation data.
+        probe: For embeddings that are learnt without labels, fits the linear map through which they are scored.
+        cache_key: Is equal only for trainers that compute the same. Without one, the functions are always traced again.
+    """
+
+    make_learner: Callable[[dict[str, Any]], Learner]
+    metrics: tuple[Metric, ...]
+    stopping: Stopping
+    watches_training: bool = False
+    probe: Callable[[Any, Any], Any] | None = None
+    cache_key: Hashable | None = None
 
 
 class State(NamedTuple):
+    """A run between two epochs. `learner` and `best` are packed into plain arrays."""
+
     key: jax.Array
-    variables: Any
-    optimizer: Any
+    learner: Any
     best: Any
     best_epoch: jax.Array
     records: Records
@@ -56,92 +72,73 @@ class State(NamedTuple):
     status: jax.Array
 
 
-@dataclass(frozen=True)
-class Program:
-    """The settings that shape the compiled code."""
+class Final(NamedTuple):
+    """What a run keeps of its state, its outputs on the whole data, and each part's scores.
 
-    model: linen.Module
-    optimizer: Callable[[Any], optax.GradientTransformation]
-    stopping: Stopping
-    decay_layers: str
-    classes: int
-    head: Callable[[linen.Module], linen.Module] | None = None
-    shared: bool = False
-    """Whether a batch is one device's share of the step."""
+    If a probe is still to be fitted, `parts` holds each part's outputs and targets instead of its scores.
+    `outputs_apart` are those of the parts that have loaders of their own.
+    """
 
-    def network(self, numbers: Numbers) -> linen.Module:
-        model = self.model.clone(**numbers.model)
-        return self.head(model) if self.head else model
-
-    def __hash__(self) -> int:
-        return hash((type(self.model), self.stopping))  # A user's module may have fields that do not hash.
+    kept: Any
+    outputs: Any
+    parts: dict[str, Any]
+    outputs_apart: dict[str, Any]
 
 
-def start(program: Program, tasks: Task | Folds, numbers: Numbers, seed: jax.Array) -> State:
+def start(trainer: Trainer, batch: Batch, hyperparameters: Hyperparameters, seed: jax.Array) -> State:
+    learner = trainer.make_learner(hyperparameters.values)
     init_key, key = jax.random.split(jax.random.key(seed))
-    train, model = tasks.at(numbers.split).train, program.network(numbers)
-    batch = train.first()
-    with _explained():
-        outputs, variables = model.init_with_output(init_key, batch.operators, batch.x, train=False, **_inputs(batch))
-    if getattr(outputs, "shape", ())[1:] != (program.classes,):
-        raise InputError(
-            f"The model must return (rows, {program.classes} classes), not {jax.tree.map(jnp.shape, outputs)}."
-        )
-    _decayed(variables["params"], program.decay_layers)
-    variables = {name: collection for name, collection in variables.items() if name != "losses"}
-    if "targets" in variables:
-        mean, deviation = jnp.nanmean(train.targets, axis=0), jnp.nanstd(train.targets, axis=0)
-        variables["targets"] = {"mean": jnp.nan_to_num(mean), "scale": jnp.where(deviation > 0, deviation, 1)}
-    best = variables if program.stopping.restores_best else None
-    optimizer = program.optimizer(numbers.learning_rate).init(variables["params"])
+    state = learner.init(init_key, thawed(batch))
     return State(
-        jax.random.key_data(key),
-        variables,
-        optimizer,
-        best,
-        jnp.int32(0),
-        program.stopping.start(),
-        jnp.int32(0),
-        jnp.int32(RUNNING),
+        key=jax.random.key_data(key),
+        learner=pack(state),
+        best=pack(learner.keep(state)) if trainer.stopping.restores_best else None,
+        best_epoch=jnp.int32(0),
+        records=trainer.stopping.start(),
+        epoch=jnp.int32(0),
+        status=jnp.int32(RUNNING),
     )
 
 
+def start_on_loaders(trainer: Trainer, data: SplitLoaders, hyperparameters: Hyperparameters, seed: jax.Array) -> State:
+    return start(trainer, data.at(hyperparameters.split).train.first_batch(), hyperparameters, seed)
+
+
 def advance(
-    program: Program, tasks: Task | Folds, numbers: Numbers, state: State, until: jax.Array, scratch: int = 0
+    trainer: Trainer,
+    data: SplitLoaders,
+    hyperparameters: Hyperparameters,
+    state: State,
+    until: jax.Array,
+    scratch: int = 0,
 ) -> tuple[State, jax.Array]:
-    """Trains until epoch `until`, at most `CHUNK` on, or until the run ends. Also returns those epochs' `CURVES`.
+    """Trains until epoch `until`, which is at most `CHUNK` ahead, or until the run ends. Also returns the `CURVES`.
 
     `scratch` is the size of this program's own scratch memory, if that is to be put on huge pages.
     """
     until = after_reserving(scratch, until)
-    first, task = state.epoch, tasks.at(numbers.split)
+    first_epoch = state.epoch
+    loaders = data.at(hyperparameters.split)
 
-    def body(carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-        state, point = _epoch(program, task, numbers, carry[0])
-        return state, jax.lax.dynamic_update_index_in_dim(carry[1], point, carry[0].epoch - first, 0)
+    def goes_on(carry: tuple[State, jax.Array]) -> jax.Array:
+        return (carry[0].epoch < until) & (carry[0].status == RUNNING)
 
-    curves = jnp.zeros((CHUNK, len(CURVES)), jnp.float32)
-    return jax.lax.while_loop(
-        lambda carry: (carry[0].epoch < until) & (carry[0].status == RUNNING), body, (state, curves)
-    )
+    def one_epoch(carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        state, curves = carry
+        place = state.epoch - first_epoch
+        step = functools.partial(train_step, trainer, hyperparameters)
+        state, loss = loaders.train.train_epoch(step, state, epoch_key(state))
+        apply = functools.partial(outputs_of, trainer, hyperparameters, state.learner)
+        state, point = end_epoch(trainer, hyperparameters, state, loss, validated(loaders, apply))
+        return state, jax.lax.dynamic_update_index_in_dim(curves, point, place, 0)
 
-
-def score(program: Program, tasks: Task | Folds, numbers: Numbers, state: State) -> tuple[Any, jax.Array, Any]:
-    """The weights that the run keeps, their output on the whole data, and each metric on each scored part."""
-    task, variables = tasks.at(numbers.split), kept_variables(state)
-    outputs = evaluate(program.network(numbers), variables, task.whole)
-    judged = {name: (pick(outputs, rows), targets) for name, (rows, targets) in task.scored.items()}
-    if task.validation is not None and "validation" not in judged:  # It must not see the test nodes.
-        judged["validation"] = evaluate(program.network(numbers), variables, task.validation), task.validation.targets
-    return (
-        variables,
-        outputs,
-        {part: {name: METRICS[name](*pair) for name in task.metrics} for part, pair in judged.items()},
-    )
+    return jax.lax.while_loop(goes_on, one_epoch, (state, jnp.zeros((CHUNK, len(CURVES)), jnp.float32)))
 
 
-def kept_variables(state: State) -> Any:
-    return state.variables if state.best is None else state.best
+def finish(trainer: Trainer, data: SplitLoaders, hyperparameters: Hyperparameters, state: State) -> Final:
+    kept = kept_state(trainer, hyperparameters, state)
+    apply = functools.partial(outputs_of, trainer, hyperparameters, kept)
+    return evaluated(trainer, data.at(hyperparameters.split), kept, apply, functools.partial(scores_of, trainer))
 
 
 def epoch_key(state: State) -> jax.Array:
@@ -149,129 +146,81 @@ def epoch_key(state: State) -> jax.Array:
 
 
 def train_step(
-    program: Program, numbers: Numbers, state: State, batch: Batch, key: jax.Array
+    trainer: Trainer, hyperparameters: Hyperparameters, state: State, batch: Batch, key: jax.Array
 ) -> tuple[State, jax.Array]:
-    """One update, and the batch's loss."""
-    model, variables, devices = program.network(numbers), state.variables, 1
-    share: Any = 1.0
-    if program.shared:
-        count = batch.targets.count() if hasattr(batch.targets, "loss") else known(batch.targets).sum()
-        share, devices = count / jnp.maximum(jax.lax.psum(count, AXIS), 1), jax.lax.axis_size(AXIS)
+    """A loader sets `batch.epoch` to the fraction of its epoch that is done, and this adds the whole epochs."""
+    learner = trainer.make_learner(hyperparameters.values)
+    epoch = state.epoch.astype(jnp.float32) + (0 if batch.epoch is None else batch.epoch)
+    new_state, loss = learner.step(unpack(state.learner), replace(thawed(batch), epoch=epoch), key)
+    return state._replace(learner=pack(new_state)), loss
 
-    def objective(params: Any) -> tuple[jax.Array, Any]:
-        outputs, statistics = _outputs(model, {**variables, "params": params}, batch, key)
-        warmth = jnp.minimum((state.epoch + 1) / (numbers.warmup + 1), 1)
-        own_losses = sum(jax.tree.leaves(statistics.pop("losses", ()))) * warmth
-        loss = share * (_loss(variables, outputs, batch.targets, key) + own_losses)
-        return loss + _penalty(program, numbers, params) / devices, (loss, statistics)
 
-    gradients, (loss, statistics) = jax.grad(objective, has_aux=True)(variables["params"])
-    if program.shared:
-        gradients, loss = jax.lax.psum((gradients, loss), AXIS)
-    statistics = {
-        name: jax.tree.map(lambda new, old: new.astype(old.dtype), tree, variables[name])
-        for name, tree in statistics.items()
-    }
-    updates, optimizer = program.optimizer(numbers.learning_rate).update(
-        gradients, state.optimizer, variables["params"]
-    )
-    variables = {**variables, **statistics, "params": optax.apply_updates(variables["params"], updates)}
-    return state._replace(variables=variables, optimizer=optimizer), loss
+def outputs_of(trainer: Trainer, hyperparameters: Hyperparameters, packed: Any, batch: Batch) -> jax.Array:
+    return trainer.make_learner(hyperparameters.values).apply(unpack(packed), thawed(batch))
+
+
+def validated(loaders: Loaders, apply: Apply) -> tuple[Any, Any] | None:
+    """Returns the outputs and the targets of the validation set, if there is one."""
+    if loaders.validation is None:
+        return None
+    return loaders.validation.outputs(apply), loaders.validation.targets
 
 
 def end_epoch(
-    program: Program, metric_name: str, numbers: Numbers, state: State, train_loss: jax.Array, validation: Any
+    trainer: Trainer, hyperparameters: Hyperparameters, state: State, train_loss: jax.Array, validation: Any
 ) -> tuple[State, jax.Array]:
-    """Applies the stopping rule to `validation`, which is outputs and targets, or None. Also gives the `CURVES`."""
-    variables = state.variables
-    if validation is None:
-        loss = metric = jnp.float32(jnp.nan)
-        records, keep, stop, finite = state.records, jnp.bool_(True), jnp.bool_(False), jnp.isfinite(train_loss)
+    """Applies the stopping rule to what `validated` returned. Also returns the epoch's point on the `CURVES`."""
+    learner = trainer.make_learner(hyperparameters.values)
+    learner_state = unpack(state.learner)
+    train_loss = train_loss.astype(jnp.float32)
+    loss = metric = jnp.float32(jnp.nan)
+    watched = None
+    if validation is not None:
+        assert learner.validation_loss is not None
+        loss = learner.validation_loss(*validation).astype(jnp.float32)
+        metric = trainer.metrics[0](*validation)
+        watched = loss, trainer.metrics[0].sign * metric
+    elif trainer.watches_training:
+        watched = train_loss, -train_loss
+
+    finite = jnp.isfinite(train_loss)
+    if watched is None:
+        records, keep, stop = state.records, jnp.bool_(True), jnp.bool_(False)
     else:
-        loss, metric = (
-            score.astype(jnp.float32) for score in (_loss(variables, *validation), METRICS[metric_name](*validation))
-        )
-        penalty = _penalty(program, numbers, variables["params"]).astype(jnp.float32)
-        records, keep, stop = program.stopping.update(state.records, state.epoch, loss, penalty, metric)
-        finite = jnp.isfinite(train_loss) & jnp.isfinite(loss)
-    best = None if state.best is None else jax.tree.map(functools.partial(jnp.where, keep), variables, state.best)
-    status = jnp.where(finite, jnp.where(stop & numbers.early_stopping, STOPPED, RUNNING), DIVERGED).astype(jnp.int32)
-    epoch = state.epoch + 1
-    best_epoch = jnp.where(keep, epoch, state.best_epoch)
-    state = state._replace(best=best, best_epoch=best_epoch, records=records, epoch=epoch, status=status)
-    return state, jnp.stack([train_loss.astype(jnp.float32), loss, metric])
+        penalty = jnp.float32(learner.penalty(learner_state) if learner.penalty else 0)
+        records, keep, stop = trainer.stopping.update(state.records, state.epoch, watched[0], penalty, watched[1])
+        finite &= jnp.isfinite(watched[0])
+    best = state.best
+    if best is not None:
+        best = jax.tree.map(functools.partial(jnp.where, keep), pack(learner.keep(learner_state)), best)
+    status = jnp.where(stop & hyperparameters.early_stopping, STOPPED, RUNNING)
+    state = state._replace(
+        best=best,
+        best_epoch=jnp.where(keep, state.epoch + 1, state.best_epoch),
+        records=records,
+        epoch=state.epoch + 1,
+        status=jnp.where(finite, status, DIVERGED).astype(jnp.int32),
+    )
+    return state, jnp.stack([train_loss, loss, metric])
 
 
-def _epoch(program: Program, task: Task, numbers: Numbers, state: State) -> tuple[State, jax.Array]:
-    state, loss = task.train.epoch(functools.partial(train_step, program, numbers), state, epoch_key(state))
-    part = task.validation
-    validation = part and (evaluate(program.network(numbers), state.variables, part), part.targets)
-    return end_epoch(program, task.metrics[0], numbers, state, loss, validation)
+def kept_state(trainer: Trainer, hyperparameters: Hyperparameters, state: State) -> Any:
+    if state.best is not None:
+        return state.best
+    return pack(trainer.make_learner(hyperparameters.values).keep(unpack(state.learner)))
 
 
-def _penalty(program: Program, numbers: Numbers, params: Any) -> Any:
-    chosen = _decayed(params, program.decay_layers)
-    rates = {name: numbers.weight_decay if name in chosen else numbers.other_decay for name in params}
-    return sum(rates[name] / 2 * jnp.vdot(w, w) for name in params for w in jax.tree.leaves(params[name]))
+def evaluated(trainer: Trainer, loaders: Loaders, kept: Any, apply: Apply, score: Callable[[Any], Any]) -> Final:
+    outputs = loaders.whole.outputs(apply)
+    parts = {name: (select(outputs, rows), targets) for name, (rows, targets) in loaders.scored.items()}
+    apart = {name: loader.outputs(apply) for name, loader in loaders.scored_apart.items()}
+    parts |= {name: (apart[name], loader.targets) for name, loader in loaders.scored_apart.items()}
+    return Final(kept, outputs, parts if trainer.probe else score(parts), apart)
 
 
-def _loss(variables: Any, outputs: jax.Array, targets: Any, key: jax.Array | None = None) -> jax.Array:
-    if hasattr(targets, "loss"):  # Edges to reconstruct, or random walks.
-        return targets.loss(outputs, key)
-    if "targets" in variables:  # In standard deviations, so that the settings suit numbers of any size.
-        outputs, targets = (numbers / variables["targets"]["scale"] for numbers in (outputs, targets))
-    return fitting_loss(outputs, targets)
+def scores_of(trainer: Trainer, parts: dict[str, tuple[Any, Any]]) -> dict[str, dict[str, jax.Array]]:
+    return {part: {metric.name: metric(*pair) for metric in trainer.metrics} for part, pair in parts.items()}
 
 
-def evaluate(model: linen.Module, variables: Any, part: Part) -> jax.Array:
-    return part.outputs(lambda batch: _outputs(model, variables, batch)[0])
-
-
-def _inputs(batch: Batch) -> dict[str, Any]:
-    """Only a model that is given padding has to take a mask."""
-    return {} if batch.node_mask is None else {"node_mask": batch.node_mask}
-
-
-def _outputs(model: linen.Module, variables: Any, batch: Batch, key: jax.Array | None = None) -> tuple[jax.Array, Any]:
-    """The batch's outputs and what it changed or sowed; with a key, in training mode."""
-    train = key is not None
-    with _explained():
-        outputs, statistics = model.apply(
-            variables,
-            batch.operators,
-            batch.x,
-            train=train,
-            rngs={} if key is None else {"dropout": key},
-            mutable=["batch_stats", "losses"],
-            **_inputs(batch),
-        )
-    return pick(outputs.astype(sum_dtype(outputs)), batch.rows), statistics
-
-
-@contextlib.contextmanager
-def _explained() -> Iterator[None]:
-    """Names the mend for the two ways in which an ordinary Flax module fails here."""
-    try:
-        yield
-    except jax.errors.ConcretizationTypeError as error:
-        raise InputError(
-            "The model branches on a traced value. Its rates are traced, so use gcn_jax.nn.Dropout and not Flax's."
-        ) from error
-    except (TypeError, AttributeError) as error:
-        if "Operator" not in str(error):
-            raise
-        raise InputError(f"The model took an Operator for an array ({error}).{SPARSE_INPUT}") from error
-
-
-def _decayed(params: Any, layers: str) -> list[str]:
-    """The names of the chosen layers. A layer's number is the one that ends its name, as in `GCNConv_0`."""
-    if layers == "all":
-        return list(params)
-    numbers = layers.replace("first", "0").split(",")
-    by_number = [[name for name in params if name.endswith(f"_{number}")] for number in numbers]
-    if not all(by_number):
-        raise InputError(
-            f"decay_layers is {layers!r}, but the model's layers are {', '.join(params)}. End their names in _0, _1 "
-            'and so on, or pass decay_layers="all".'
-        )
-    return [name for names in by_number for name in names]
+def thawed(batch: Batch) -> Batch:
+    return replace(batch, operators=thaw(batch.operators))

@@ -14,7 +14,7 @@ import gcn_jax as gj
 from experiments.benchmarks.breadth.shapes import EPOCHS, HEADS, TINY, Case, Shape, as_arrays, make, time_cases
 from experiments.benchmarks.measuring import serve
 from gcn_jax import functional, nn, spectral
-from gcn_jax.runs.recipes import MODELS
+from gcn_jax.nn.catalog import MODELS
 
 
 def case(name: str, function: Callable[..., Any], *inputs: Callable[[], Any]) -> Case:

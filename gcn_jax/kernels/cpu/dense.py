@@ -17,7 +17,7 @@ BLOCK_ROWS = 96  # Go through one panel of the weights before the next, while bo
 SUMMED_ROWS = 64  # Of a sum over rows, as many as stay in the first cache.
 MOST_PARTS = 32
 THREADED_TERMS = 2**22
-Piece = tuple[Value | int, int]
+Shard = tuple[Value | int, int]
 """The start and the length of what one register holds."""
 
 
@@ -108,7 +108,7 @@ def _accumulate(sums: list[list[Variable]], factors: Iterator[Value], vectors: l
             total.value += number.repeat(vector.lanes) * vector
 
 
-def _whole(buffer: Buffer, row: Value, piece: Piece) -> Value:
+def _whole(buffer: Buffer, row: Value, piece: Shard) -> Value:
     """A piece of a padded row, read without a mask."""
     return buffer.load(row, piece[0], power_of_two(piece[1])).take(range(piece[1]))
 
@@ -119,7 +119,7 @@ def _lanes(array: Any) -> tuple[int, int]:
     return size // array.dtype.itemsize, size // array.dtype.itemsize * count // 8
 
 
-def _pieces(start: Value | int, size: int, lanes: int) -> list[Piece]:
+def _pieces(start: Value | int, size: int, lanes: int) -> list[Shard]:
     return [(start + offset, min(lanes, size - offset)) for offset in range(0, size, lanes)]
 
 

@@ -1,0 +1,1 @@
+"""From settings to a result: recipes, plans, and `train`."""

@@ -1,0 +1,1 @@
+"""Models that have left their training run: saving, loading and predicting."""

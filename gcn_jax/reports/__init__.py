@@ -1,0 +1,1 @@
+"""What is shown of a graph or a result: baselines, plots and files."""
