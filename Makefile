@@ -43,7 +43,8 @@ reproduce: $(VENV)/installed  ## Rewrite the tables and pictures in experiments/
 	for name in $(EXPERIMENTS); do $(BIN)/python -m experiments.$$name || exit; done
 EXPERIMENTS ?= kipf_table2 kipf_table3 karate depth graph_size leaderboard best_recipes \
 	spectral_pictures chebnet_mnist spatial_models own_graph graph_classification link_prediction \
-	text_classification skeletons label_graph retrieval abnormal_users sampling large_graph
+	text_classification skeletons label_graph retrieval abnormal_users sampling large_graph equinox_model contrastive \
+	relations
 
 clean:
 	rm -rf $(VENV) $(PEERS) $(LATEST) out

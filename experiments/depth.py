@@ -16,7 +16,6 @@ DEPTHS, DATASETS, FOLDS = range(1, 11), ("cora",), 5
 class DroppedAtTheEnds(gj.nn.GCN):
     """Dropout before the first and the last layer only."""
 
-    one_hop = False  # Four fifths of the nodes train, so every row is needed anyway.
     layers_drop_input = True
 
     def convolve(self, operator: Any, x: Any, layer: Any) -> jax.Array:
@@ -50,6 +49,7 @@ def main() -> None:
                 result = gj.train(
                     data,
                     model=DroppedAtTheEnds,
+                    recipe="paper",
                     layers=depth,
                     residual=residual and depth > 2,
                     epochs=400,

@@ -296,4 +296,6 @@ def _ineffective_settings(plan: Plan) -> dict[str, str]:
         reasons |= dict.fromkeys(("stopping", "patience"), f"every epoch runs when training {task.subject}")
     elif task.has_validation_curve and not task.has_validation(plan.data, plan.settings.split):
         reasons |= dict.fromkeys(("stopping", "patience"), f"{plan.data.name} has no validation set")
+    if plan.settings.stopping == "plateau":  # It keeps the last weights, as a run that cannot stop does.
+        reasons.pop("stopping", None)
     return reasons

@@ -166,8 +166,9 @@ class GAT(Stack):
         reasons = super().ineffective_settings()
         return reasons | {"heads": NEEDS_TWO_LAYERS} if self.layers == 1 else reasons
 
-    def _rate_before_layer(self, rate: Array) -> Array:
-        return 0.0 if self.dropout_per_head else rate
+    @property
+    def layers_drop_input(self) -> bool:
+        return self.dropout_per_head
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         shown = self.is_mutable_collection("attention") and not self.is_initializing()

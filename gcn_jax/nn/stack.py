@@ -113,6 +113,11 @@ class Stack(Model):
     one_hop: ClassVar[bool] = False
 
     @property
+    def layers_drop_input(self) -> bool:
+        """Whether `convolve` applies `layer.dropout` itself."""
+        return False
+
+    @property
     def neighborhood(self) -> dict[str, Any]:
         return {}
 
@@ -181,15 +186,13 @@ class Stack(Model):
                 operator = operator.block
             rate = self.dropout if index or self.input_dropout is None else self.input_dropout
             ids = operator.node_ids if isinstance(operator, Operator) else None
-            dropped = Dropout(self._rate_before_layer(rate))(x, train=train, ids=ids, relu=defers_relu and index > 0)
+            dropout = Dropout(0 if self.layers_drop_input else rate)
+            dropped = dropout(x, train=train, ids=ids, relu=defers_relu and index > 0)
             out = self._layer(index, operator, dropped, train, rate, node_mask)
             x = out if last or defers_relu else self._activated(index, out, x)
             if index == 0 and self.is_initializing():
                 self.sow("intermediates", "first_layer", Static(tuple(self.variables.get("params", ()))))
         return x
-
-    def _rate_before_layer(self, rate: Array) -> Array:
-        return rate
 
     def _layer(self, index: int, operator: Any, x: Any, train: bool, rate: Array, node_mask: Array | None) -> jax.Array:
         last = index == self.layers - 1

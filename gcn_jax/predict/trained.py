@@ -203,6 +203,8 @@ class TrainedModel:
         graph, ids, notes = read_graph(edges, nodes, self.schema, reading)
         graph = self.task.graph_for_prediction(graph)
         places = np.arange(len(ids), dtype=np.int32)
+        if not self.width:  # The model learnt a vector for each node, and has no use for features.
+            graph = graph._replace(nodes=np.zeros((len(ids), 0), np.float32))
         if self.training_graph and count_features(graph) == self.width:
             places, graph = self.training_graph.renumbered(graph, ids)
         return self._as_in_training(graph), ids, places, notes
