@@ -9,6 +9,7 @@ import numpy as np
 from gcn_jax.errors import InputError, check_choice
 
 DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
+VALIDATION_SHARE = 0.2  # Of the training part of a split that has no validation set.
 
 
 class Split(NamedTuple):
@@ -93,6 +94,25 @@ def random_split(
     return Split(
         *map(np.sort, (shuffled[is_train], shuffled[is_validation], shuffled[~is_train & ~is_validation][:test]))
     )
+
+
+def with_validation(split: Split, labels: Any) -> Split:
+    """The split as ids, with a seeded fifth of each class's training nodes as its validation set if it has none.
+
+    Every class keeps a training node, so with one node a class the validation set stays empty.
+    """
+    labels = np.asarray(labels)
+    strata = _strata(labels[:, None] if labels.dtype.kind == "f" and labels.ndim == 1 else labels)
+    split = _checked_split(split, strata, "node")
+    if len(split.validation):
+        return split
+    shuffled = np.random.default_rng(0).permutation(np.sort(split.train))
+    is_held = np.zeros(len(strata), bool)
+    for stratum in np.unique(strata[shuffled]):
+        members = shuffled[strata[shuffled] == stratum]
+        wanted = max(1, round(VALIDATION_SHARE * len(members)))
+        is_held[members[: min(wanted, len(members) - 1)]] = True
+    return Split(split.train[~is_held[split.train]], np.flatnonzero(is_held).astype(np.int32), split.test)
 
 
 def stratified_folds(labels: Any, folds: int = 10, *, seed: int = 0) -> tuple[Split, ...]:
