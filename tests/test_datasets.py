@@ -137,20 +137,20 @@ def test_the_three_layouts_give_one_graph(tmp_path):
         data = gj.datasets.load(tmp_path / "graph.npz")
         close([dense_adjacency(data.graph), data.graph.nodes, data.labels], [dense_adjacency(PATH), x, y])
     assert data.notes[:2] == ("merged 1 repeated edges", "added 2 reverse edges")
-    np.savez(tmp_path / "graph.npz", edge_index=edges.T, y=y, features=x)
+    np.savez(tmp_path / "graph.npz", edge_index=edges.T, y=y, colours=x)
     notes = " ".join(gj.datasets.load(tmp_path / "graph.npz").notes)
-    assert all(note in notes for note in ("X = I", "no split", "ignored the arrays features"))
+    assert all(note in notes for note in ("X = I", "no split", "ignored the arrays colours"))
 
 
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"a": [1]}, "needs adj_data"),
+        ({"b": [1]}, "needs the edges"),
         ({"edge_index": [[0], [5]], "y": [0, 1]}, "receiver 5"),
-        ({"edge_index": [[0, 1]], "y": [0, 1]}, r"must be \(2, edges\)"),
+        ({"edge_index": [[0, 1, 1]], "y": [0, 1]}, r"must be \(2, edges\)"),
         ({"edge_index": [[0], [1]], "y": [0.5, 1]}, "labels must be 2 integers"),
         ({"edge_index": [[0], [1]], "y": np.array([0, None])}, "allow_pickle"),
-        ({"edge_index": [[0], [1]], "y": [0, 1], "train_mask": [1, 0]}, "lacks the array val_mask"),
+        ({"edge_index": [[0], [1]], "y": [0, 1], "test_mask": [1, 0]}, "no training set"),
     ],
 )
 def test_a_bad_npz_is_refused_by_name(tmp_path, arrays, message):

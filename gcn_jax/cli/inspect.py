@@ -2,6 +2,7 @@
 
 import json as json_format
 from pathlib import Path
+from typing import Any
 
 from gcn_jax.cli.inputs import check_source, load_and_describe, show
 from gcn_jax.datasets.formats.tables.options import TableOptions
@@ -20,7 +21,7 @@ def inspect(
     """Describe a graph: size, degrees, components, loops, repeats, class balance and homophily.
 
     Args:
-        dataset: A name from `gcn-jax datasets`, or the path of a .npz file.
+        dataset: A name from `gcn-jax datasets`, or the path of a graph file or a file of arrays.
         edges: In place of that, your own table of edges.
         nodes: The table of nodes, if there is one.
         tables: How to read them.
@@ -40,7 +41,7 @@ def inspect(
     if out:
         check_file(out, overwrite)
     if dataset:
-        found = inspection.inspect(load_and_describe(dataset))
+        found = inspection.inspect(_load_with_any_labels(dataset))
     else:
         read = read_contents(edges, nodes, tables)
         show(read.notes)
@@ -50,3 +51,12 @@ def inspect(
         with atomically(out) as path:
             found.draw(path)
     return 0
+
+
+def _load_with_any_labels(name: str) -> Any:
+    from gcn_jax.datasets.labels import NoLabelsError
+
+    try:
+        return load_and_describe(name)
+    except NoLabelsError:
+        return load_and_describe(name, "link")

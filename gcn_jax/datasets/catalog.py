@@ -8,10 +8,8 @@ from typing import Any
 
 from gcn_jax.datasets import builtin, files
 from gcn_jax.datasets.checksums import SHA256
-from gcn_jax.datasets.dataset import Dataset
-from gcn_jax.datasets.formats import mapped, npz, ogb, planetoid, tu, twitch
+from gcn_jax.datasets.formats import arrays, attributed, mapped, ogb, planetoid, tu, twitch
 from gcn_jax.datasets.labels import DEFAULT_METRICS
-from gcn_jax.datasets.links import Links
 from gcn_jax.errors import InputError
 
 HETEROPHILOUS = (
@@ -48,7 +46,7 @@ def _planetoid(name: str, summary: str) -> Entry:
 
 def _heterophilous(name: str, summary: str, **options: Any) -> Entry:
     source = files.Source(HETEROPHILOUS, "heterophilous", {f"{name}.npz": SHA256[f"{name}.npz"]})
-    return Entry(summary, lambda: npz.read(files.fetch(source) / f"{name}.npz", name=name, **options), source)
+    return Entry(summary, lambda: arrays.read(files.fetch(source) / f"{name}.npz", name=name, **options), source)
 
 
 def _tu(name: str, summary: str) -> Entry:
@@ -58,9 +56,9 @@ def _tu(name: str, summary: str) -> Entry:
     return Entry(summary, lambda: tu.read(files.fetch(source) / f"{name}.zip", name=known, attributes=False), source)
 
 
-def _amazon_photo() -> Dataset:
-    split = npz.read_split(files.fetch(PHOTO_SPLIT) / "amazon-photo_split.npz")
-    return npz.read(files.fetch(PHOTO) / "amazon_photo.npz", name="amazon_photo", splits=split)
+def _amazon_photo() -> Any:
+    split = arrays.read_split(files.fetch(PHOTO_SPLIT) / "amazon-photo_split.npz")
+    return arrays.read(files.fetch(PHOTO) / "amazon_photo.npz", name="amazon_photo", splits=(split,))
 
 
 CATALOG = {
@@ -93,21 +91,18 @@ def is_named(name: str) -> bool:
 
 
 def load(name: str | Path, *, task: str | None = None) -> Any:
-    """A `Dataset` or `Graphs` by name, or from a `.npz` file, a folder of `.npy` files, or TU's or OGB's layout.
+    """A `Dataset` or `Graphs` by name, or from a file of arrays, a graph file, or a folder in TU's or OGB's layout.
 
-    For a file of your own, `task` says what its labels are; see `Dataset`.
+    For a file of your own, `task` says what its labels are; see `Dataset`. With "link" it needs none, and the result
+    is `Links`.
     """
     if isinstance(name, str) and is_named(name):
         return CATALOG[_key(name)].load()
     if size := re.fullmatch(r"blocks:(\d+)", str(name)):
         return builtin.block_model(int(size[1]))
     path = Path(name).expanduser()
-    if task == "link" and mapped.holds(path):
-        return Links(mapped.read_graph(path), name=path.resolve().name)
-    task = task if task in DEFAULT_METRICS else None
     if not path.exists():
         raise InputError(f"{str(name)!r} is neither a file nor a data set; give a path or one of {', '.join(CATALOG)}.")
-    for layout in (mapped, ogb):
-        if layout.holds(path):
-            return layout.read(path, task=task)
-    return tu.read(path, task=task) if tu.holds(path) else npz.read(path, task=task)
+    task = task if task in (*DEFAULT_METRICS, "link") else None
+    layout: Any = next((layout for layout in (mapped, ogb, arrays, tu) if layout.holds(path)), attributed)
+    return layout.read(path, task=task)

@@ -22,6 +22,7 @@ class Dataset(Labelled):
     Attributes:
         graph: `graph.nodes` holds the features.
         labels: (nodes,) classes from 0, or -1 for no label. Or (nodes, labels) of 0 and 1, or -1 for unknown.
+            Or one-hot rows, with zeros for no label, which become classes unless `task` is "multilabel".
             Or for regression, (nodes,) or (nodes, targets) numbers, with NaN for unknown.
         splits: One `Split` or several. By default a stratified 60/20/20 one from seed 0.
         name: Picks the paper's recipe, for the data sets that have one.
@@ -33,6 +34,8 @@ class Dataset(Labelled):
         schema: For data from tables, how they were read.
         task: "classification" or "multilabel", by default as the labels' shape says; or "regression".
         unscored: For each split, the test nodes that `without_test` took out, which inductive training still hides.
+        draw_validation: Whether a split with a test set but no validation set gives a fifth of each class's training
+            nodes to one. False trains on them all, for every epoch.
     """
 
     graph: GraphsTuple
@@ -47,6 +50,7 @@ class Dataset(Labelled):
     schema: Schema | None = None
     task: str | None = None
     unscored: tuple[np.ndarray, ...] = ()
+    draw_validation: bool = True
 
     def __post_init__(self) -> None:
         check_graph(self.graph)
@@ -86,6 +90,8 @@ class Signals(Labelled):
     name: str = "signals"
     metric: str | None = None
     task: str | None = None
+    notes: tuple[str, ...] = ()
+    draw_validation: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "x", np.asarray(self.x))
@@ -104,10 +110,20 @@ def from_arrays(
     **fields: Any,
 ) -> Dataset:
     """What every loader ends with: repeated edges are merged and counted, and the graph is made undirected."""
+    graph, repeats, notes = graph_of_arrays(senders, receivers, features, weights, len(labels), directed)
+    if not fields.get("splits"):
+        notes.append("no split, so drew a stratified 60/20/20 one")
+    return Dataset(graph, labels, notes=(*notes, *fields.pop("notes", ())), repeats=repeats, **fields)
+
+
+def graph_of_arrays(
+    senders: Any, receivers: Any, features: Any, weights: Any, count: int | None, directed: bool = False
+) -> tuple[GraphsTuple, int, list[str]]:
+    """The graph of `from_arrays`, the count of its repeats, and notes."""
     if scipy.sparse.issparse(features) and features.shape[0] * features.shape[1] <= DENSE_ELEMENTS:
         features = features.toarray()
-    listed = from_edges(senders, receivers, num_nodes=len(labels), nodes=features, weights=weights)
+    listed = from_edges(senders, receivers, num_nodes=count, nodes=features, weights=weights)
     graph, repeats, notes = simplified(listed, directed)
-    notes += ["no features, so X = I"] * (features is None)
-    notes += ["no split, so drew a stratified 60/20/20 one"] * (not fields.get("splits"))
-    return Dataset(graph, labels, notes=(*notes, *fields.pop("notes", ())), repeats=repeats, **fields)
+    if features is None:
+        notes.append("no features, so X = I")
+    return graph, repeats, notes

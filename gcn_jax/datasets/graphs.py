@@ -36,6 +36,7 @@ class Graphs(Labelled):
     classes: tuple[str, ...] | None = None
     task: str | None = None
     columns: dict[str, tuple[str, ...]] | None = None
+    draw_validation: bool = True
 
     def __post_init__(self) -> None:
         graph = as_batch(self.graph)

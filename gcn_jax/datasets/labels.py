@@ -1,19 +1,26 @@
 """Targets of nodes, graphs or examples, and their splits."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcn_jax.datasets import codings
 from gcn_jax.errors import InputError, check_choice
 
 DEFAULT_METRICS = {"classification": "accuracy", "multilabel": "micro_f1", "regression": "r2"}
 VALIDATION_SHARE = 0.2  # Of the training part of a split that has no validation set.
+VALIDATION_NOTE = "the split has no validation set, so drew one from its training set: a fifth of each class"
+
+
+class NoLabelsError(InputError):
+    """A file holds a graph, but nothing to predict about its nodes."""
 
 
 class Split(NamedTuple):
-    """The nodes of each part, as ids or as boolean masks. A `Dataset` holds them as ids."""
+    """The nodes of each part, as ids or as masks of booleans or of 0 and 1. A `Dataset` holds them as ids."""
 
     train: Any
     validation: Any = ()
@@ -27,16 +34,30 @@ class Labelled:
     splits: tuple[Split, ...]
     task: str | None
     metric: str | None
+    notes: tuple[str, ...]
+    draw_validation: bool
     classes: tuple[str, ...] | None = None
 
     def _check(self, count: int, of: str, default_splits: Any = lambda labels: (random_split(labels),)) -> None:
+        given = (self.splits,) if isinstance(self.splits, Split) else self.splits
         labels = np.asarray(self.labels)
+        notes = list(self.notes)
+        if labels.shape[:1] == (count,):
+            decoded = codings.from_array(labels, self.task, used_by(given or (), count, of))
+            labels = decoded.labels
+            notes += decoded.notes
         task = self.task or ("multilabel" if labels.ndim == 2 else "classification")
         check_choice("task", task, DEFAULT_METRICS)
         labels = _checked_labels(labels, count, of, task)
-        splits = (self.splits,) if isinstance(self.splits, Split) else self.splits or default_splits(labels)
-        checked = {"labels": labels, "task": task, "metric": self.metric or DEFAULT_METRICS[task]}
-        vars(self).update(checked, splits=tuple(_checked_split(split, _strata(labels), of) for split in splits))
+        splits = [_checked_split(split, _strata(labels), of) for split in given or default_splits(labels)]
+        if given and self.draw_validation:
+            drawn = [with_validation(split, labels) if len(split.test) else split for split in splits]
+            is_changed = any(len(new.train) < len(old.train) for new, old in zip(drawn, splits, strict=True))
+            if is_changed and VALIDATION_NOTE not in notes:
+                notes.append(VALIDATION_NOTE)
+            splits = drawn
+        metric = self.metric or DEFAULT_METRICS[task]
+        vars(self).update(labels=labels, task=task, metric=metric, splits=tuple(splits), notes=tuple(notes))
         if self.classes is not None:
             vars(self).update(classes=tuple(checked_names("classes", self.classes, self.num_classes)))
 
@@ -137,12 +158,20 @@ def checked_names(what: str, names: Any, count: int) -> list[str]:
     return texts
 
 
-def from_file(labels: np.ndarray, task: str | None) -> np.ndarray:
-    """Files often keep classes as a column of floats, with NaN for none."""
-    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
-    if task != "regression" and labels.dtype.kind == "f" and np.all(np.isnan(labels) | (labels == np.round(labels))):
-        return np.nan_to_num(labels, nan=-1).astype(np.int64)
-    return labels
+def used_by(splits: Iterable[Split], count: int, of: str = "node") -> np.ndarray:
+    """The ids that any part of any split holds."""
+    is_used = np.zeros(count, bool)
+    for split in splits:
+        for name, part in zip(Split._fields, split, strict=True):
+            is_used[_as_ids(name, part, count, of)] = True
+    return np.flatnonzero(is_used)
+
+
+def is_mask(part: np.ndarray, count: int) -> bool:
+    """Among two nodes or fewer, 0 and 1 are ids."""
+    if part.shape != (count,):
+        return False
+    return part.dtype == bool or (count > 2 and part.dtype.kind in "iuf" and bool(np.isin(part, (0, 1)).all()))
 
 
 def has_label(labels: np.ndarray) -> np.ndarray:
@@ -174,7 +203,7 @@ def _checked_labels(labels: np.ndarray, count: int, of: str, task: str) -> np.nd
             )
         return labels.astype(np.int32)
     if labels.shape != (count,) or labels.dtype.kind not in "iub":
-        mend = ' To predict numbers, pass task="regression", or --task regression.' * (labels.dtype.kind == "f")
+        mend = ' To predict numbers, pass task="regression", or --task regression.' if labels.dtype.kind == "f" else ""
         raise InputError(f"The labels must be {count} integers, one a {of}; {got}.{mend}")
     if len(np.unique(labels[labels >= 0])) < 2:
         raise InputError("The labels hold fewer than two classes, so there is nothing to tell apart.")
@@ -186,9 +215,13 @@ def _checked_labels(labels: np.ndarray, count: int, of: str, task: str) -> np.nd
 
 
 def _checked_split(split: Split, labels: np.ndarray, of: str) -> Split:
-    parts = {
-        name: _node_ids(name, np.asarray(nodes), labels, of) for name, nodes in zip(Split._fields, split, strict=True)
-    }
+    parts = {name: _as_ids(name, nodes, len(labels), of) for name, nodes in zip(Split._fields, split, strict=True)}
+    for name, nodes in parts.items():
+        if (labels[nodes] < 0).any():
+            raise InputError(
+                f"{of.title()} {nodes[labels[nodes].argmin()]} is in the {name} set but has no label. Leave it out "
+                "of the split; or, if -1 is a class, number the classes from 0."
+            )
     if not len(parts["train"]):
         raise InputError("The training set is empty.")
     uses = np.bincount(np.concatenate(list(parts.values())))
@@ -199,14 +232,12 @@ def _checked_split(split: Split, labels: np.ndarray, of: str) -> Split:
     return Split(**parts)
 
 
-def _node_ids(name: str, nodes: np.ndarray, labels: np.ndarray, of: str) -> np.ndarray:
-    if nodes.dtype == bool and nodes.shape == labels.shape:
+def _as_ids(name: str, part: Any, count: int, of: str) -> np.ndarray:
+    nodes = np.asarray(() if part is None else part)
+    if nodes.shape[1:] == (1,):
+        nodes = nodes[:, 0]
+    if is_mask(nodes, count):
         nodes = np.flatnonzero(nodes)
-    if nodes.ndim != 1 or (
-        nodes.size and (nodes.dtype.kind not in "iu" or nodes.min() < 0 or nodes.max() >= len(labels))
-    ):
-        raise InputError(f"The {name} set must be {of} ids from 0 to {len(labels) - 1}, or {len(labels)} booleans.")
-    nodes = nodes.astype(np.int32)
-    if (labels[nodes] < 0).any():
-        raise InputError(f"{of.title()} {nodes[labels[nodes].argmin()]} is in the {name} set but has no label.")
-    return nodes
+    if nodes.ndim != 1 or (nodes.size and (nodes.dtype.kind not in "iu" or nodes.min() < 0 or nodes.max() >= count)):
+        raise InputError(f"The {name} set must be {of} ids from 0 to {count - 1}, or {count} booleans.")
+    return nodes.astype(np.int32)

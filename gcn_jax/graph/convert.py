@@ -15,11 +15,16 @@ from gcn_jax.graph.checks import checked_ends, count_nodes
 def from_edge_index(
     edge_index: Any, x: Any = None, edge_weight: Any = None, *, num_nodes: int | None = None
 ) -> GraphsTuple:
-    """From PyG's (2, edges) senders and receivers. Tensors must be on the CPU."""
+    """From PyG's (2, edges) senders and receivers. Weights may be a column. Tensors must be on the CPU."""
     ends = np.asarray(edge_index)
     if ends.ndim != 2 or len(ends) != 2:
         raise InputError(f"edge_index has shape {ends.shape}, but must be (2, edges); transpose a list of pairs.")
-    return from_edges(*ends, num_nodes=num_nodes, nodes=x, weights=edge_weight)
+    return from_edges(*ends, num_nodes=num_nodes, nodes=x, weights=as_weights(edge_weight))
+
+
+def as_weights(weights: Any) -> Any:
+    """Weights of shape (edges, 1) as (edges,), and anything else as it is."""
+    return np.reshape(weights, -1) if np.shape(weights)[1:] == (1,) else weights
 
 
 def from_scipy(matrix: Any, *, nodes: Any = None) -> GraphsTuple:
@@ -86,14 +91,17 @@ def to_networkx(graph: GraphsTuple, *, ids: Sequence[Any] | None = None) -> Any:
 
 def _weighted_edges(graph: GraphsTuple) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     senders, receivers, _ = checked_ends(graph, count_nodes(graph))
-    if graph.edges is not None and getattr(graph.edges, "ndim", None) != 1:
+    weights = as_weights(graph.edges) if hasattr(graph.edges, "shape") else graph.edges
+    if weights is not None and getattr(weights, "ndim", None) != 1:
         raise InputError("graph.edges is not one weight an edge; pass graph._replace(edges=None), or the weights.")
-    return senders, receivers, None if graph.edges is None else np.asarray(graph.edges)
+    return senders, receivers, None if weights is None else np.asarray(weights)
 
 
 def _attribute(graph: Any, name: str) -> np.ndarray:
-    for node in (node for node, attributes in graph.nodes(data=True) if name not in attributes):
-        raise InputError(f"Node {node!r} has no attribute {name!r}; give every node one, or leave it out of features.")
+    if lacking := [node for node, attributes in graph.nodes(data=True) if name not in attributes]:
+        raise InputError(
+            f"Node {lacking[0]!r} has no attribute {name!r}; give every node one, or leave it out of features."
+        )
     try:
         return np.array([np.ravel(value) for _, value in graph.nodes(data=name)], np.float32)
     except (TypeError, ValueError):

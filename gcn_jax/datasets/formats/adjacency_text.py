@@ -15,7 +15,7 @@ from gcn_jax.errors import InputError
 Row = list[str]
 HEAD_ROWS = 100  # Most tables of edges are known by this many rows, and are read no further.
 WIDEST_EDGE_LIST = 10  # A larger square of numbers is a matrix, whatever the numbers are.
-COMMENT = re.compile(r"\s*([#%]+(\s|$)|[#%][#%]|#\S*\.py|#-c|```)")
+COMMENT = re.compile(r"\s*([#%]+(\s|$)|[#%][#%]|```)")
 END_NAME = re.compile(r"(?i)(source|target|src|dst|from|to|sender|receiver)([_ .]?(node)?[_ .]?id)?")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 AS_EDGES = "if each row is one edge, pass --source 1 --target 2, or the columns that hold its ends."
@@ -30,12 +30,25 @@ def recognise(file: TextIO) -> GraphFile | None:
         return replace(_of_lists(lists), notes=("read as adjacency lists",))
     if (matrix := _matrix(file, head)) is not None:
         return replace(matrix, notes=("read as an adjacency matrix",))
+    is_numbers = all(cell.isdecimal() for row in head for cell in _filled(row))
+    if is_numbers and len({len(row) for row in head[1:]}) > 2:
+        raise InputError(
+            "its rows differ in length, as in a METIS file or a list of hyperedges, which are not read. If each row is "
+            f"a node and then its neighbours, give the file a name that ends in .adjlist; {AS_EDGES}"
+        )
     return None
 
 
 def read_lists(file: TextIO) -> GraphFile:
     """Each row is a node and then its neighbours."""
-    return _of_lists(_filled(row) for row in _rows(file))
+    lists = [_filled(row) for row in _rows(file)]
+    neighbours = {cell for row in lists for cell in row[1:]}
+    lists = [row for row in lists if not row[0].startswith("#") or row[0] in neighbours]  # #tag may be an id.
+    below = list(itertools.dropwhile(lambda row: not row[0].isdecimal(), lists))
+    is_numbered = bool(below) and all(cell.isdecimal() for row in below for cell in row)
+    # Words above numbered nodes are a title or a header, unless they have neighbours among those nodes.
+    above = {cell for row in lists[: len(lists) - len(below)] for cell in row[1:]}
+    return _of_lists(below if is_numbered and above.isdisjoint(row[0] for row in below) else lists)
 
 
 def _of_lists(lists: Iterable[Row]) -> GraphFile:
@@ -87,7 +100,7 @@ def _adjacency_lists(file: TextIO, head: list[Row]) -> list[Row] | None:
     widths = {len(row) for row in lists}
     further = [cell for row in lists for cell in row[2:]]
     is_closed = all(nodes.issuperset(row) for row in lists)
-    if is_closed and further and (len(widths) > 2 or _is_symmetric(lists)):
+    if is_closed and further and (len(widths) > 2 or 1 in widths or _is_symmetric(lists)):
         return lists
     ends = {cell for row in lists for cell in row[:2]}
     is_ragged = len(widths - {1}) > 1 and (len(widths) > 2 or 2 * sum(cell in ends for cell in further) > len(further))
@@ -101,11 +114,12 @@ def _adjacency_lists(file: TextIO, head: list[Row]) -> list[Row] | None:
 
 def _lists_in_cells(file: TextIO, head: list[Row]) -> list[Row] | None:
     """The rows of a table whose second column lists each node's neighbours."""
+    marks = r",;|\[\](){}'\"" if any(" " in row[0] for row in head[1:]) else r",;|\[\](){}'\"\s"
 
     def spread(row: Row) -> Row:
-        return [row[0], *_filled(re.split(r"[\s,;|\[\](){}'\"]+", " ".join(row[1:])))]
+        return [row[0], *_filled([cell.strip() for cell in re.split(f"[{marks}]", "".join(row[1:]))])]
 
-    if all(len(spread(row)) < 3 for row in head[1:]):
+    if all(len(spread(row)) < 3 for row in head):
         return None
     lists = _with_distinct_nodes(map(spread, _rows(file)))
     if lists is None:
@@ -113,9 +127,9 @@ def _lists_in_cells(file: TextIO, head: list[Row]) -> list[Row] | None:
     nodes = {row[0] for row in lists}
     if not nodes.issuperset(lists[0]):
         lists = lists[1:]  # A header.
-    if all(nodes.issuperset(row) for row in lists):
-        return lists
     further = [cell for row in lists for cell in row[2:]]
+    if further and all(nodes.issuperset(row) for row in lists):
+        return lists
     if 2 * sum(cell in nodes for cell in further) > len(further):
         raise InputError(
             "its second column seems to list neighbours, but some of them have no row. Add a row for every node; "
@@ -145,14 +159,14 @@ def _kind(cell: str) -> str:
 
 
 def _matrix(file: TextIO, head: list[Row]) -> GraphFile | None:
-    width = len(head[-1])
+    width = max(map(len, head[len(head) // 2 :]))
     if width < 3:
         return None
     rows = list(itertools.islice(_rows(file), width + HEAD_ROWS))
     rows = list(itertools.dropwhile(lambda row: _is_title(row, width), rows))
-    while rows and not any(row[width - 1 :] and any(row[width - 1 :]) for row in rows) and width > len(rows):
+    while width > len(rows) > 0 and not any(any(row[width - 1 :]) for row in rows):  # Separators at the rows' ends.
         width -= 1
-        rows = [row[:width] for row in rows]
+    rows = [row[:width] if not any(row[width:]) else row for row in rows]
     if len(rows) < 3:
         return None
     if (named := _named_matrix(rows)) is not None:

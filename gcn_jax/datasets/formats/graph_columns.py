@@ -48,12 +48,14 @@ class GraphFile:
 
 
 def of_ends(
-    senders: np.ndarray, receivers: np.ndarray, weights: np.ndarray | None, count: int, first: int = 0
+    senders: np.ndarray, receivers: np.ndarray, weights: np.ndarray | None, count: int | None, first: int = 0
 ) -> GraphFile:
-    """From edges between the places 0 to count - 1, whose ids count from `first`."""
+    """From edges between the places 0 to count - 1, whose ids count from `first`. Without a count, the ends are ids."""
     edges = {"source": senders.astype(np.int64) + first, "target": receivers.astype(np.int64) + first}
     if weights is not None:
         edges["weight"] = np.asarray(weights, np.float64)
+    if count is None:
+        return GraphFile(edges, {"id": np.union1d(edges["source"], edges["target"])})
     return GraphFile(edges, {"id": np.arange(count) + first}, numbered=True)
 
 

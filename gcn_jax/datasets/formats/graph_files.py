@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from gcn_jax.datasets.files import DAMAGE
-from gcn_jax.datasets.formats import adjacency_text, networks, unread
+from gcn_jax.datasets.formats import adjacency_text, archives, arrays, networks, unread
 from gcn_jax.datasets.formats.graph_columns import GraphFile, of_matrix
 from gcn_jax.errors import InputError, explained
 
@@ -45,7 +45,7 @@ FORMATS = (
     Format("MatrixMarket", (".mtx", ".mm"), rb"(?i)\s*%+MatrixMarket", _read_matrix_market),
     Format("GraphML", (".graphml",), rb"(?s)\s*(<[?!].*)?<graphml[\s>]", networks.read_graphml),
     Format("GEXF", (".gexf",), rb"(?s)\s*(<[?!].*)?<gexf[\s>]", networks.read_gexf),
-    Format("GML", (".gml",), _COMMENTS + rb"((Creator|Version)\b.*\s+)*graph\s*\[", networks.read_gml),
+    Format("GML", (".gml",), _COMMENTS + rb"((Creator|Version)\b.*+\s++)*+graph\s*\[", networks.read_gml),
     Format("Pajek", (".pajek", ".paj"), rb"(?i)" + _COMMENTS + rb"\*(vertices|network)\b", networks.read_pajek),
     Format("JSON", (".json", ".jsonl", ".ndjson"), rb'\s*(\{\s*"[^"]*"\s*:|\[\s*[\[{])', networks.read_json),
     Format(
@@ -55,7 +55,7 @@ FORMATS = (
         networks.read_multiline_adjacency_list,
     ),
     Format("a networkx edge list", (), _COMMENTS + rb"[^{\n]+[ \t,;|]\{(\}|'.*\})\s*(\n|$)", networks.read_edge_list),
-    Format("adjacency lists", (".adjlist",), None, _read_adjacency_lists),
+    Format("adjacency lists", (".adjlist",), rb"#.*\n# GMT ", _read_adjacency_lists),
 )
 
 
@@ -74,6 +74,8 @@ def read_graph_file(path: str | Path, *, ends_named: bool = False) -> GraphFile 
     with explained(f"Cannot read {path}", *DAMAGE), _opened(path) as file:
         start = file.read(START_BYTES).removeprefix(codecs.BOM_UTF8)
     unread.refuse(path, suffix, start)
+    if archives.holds(path):
+        return arrays.read_edges(path)
     by_content = (form for form in FORMATS if form.start and re.match(form.start, start))
     by_name = (form for form in FORMATS if suffix in form.suffixes)
     if form := next(by_content, None) or next(by_name, None):

@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 from jraph import GraphsTuple
 
+from gcn_jax.datasets import codings
 from gcn_jax.datasets.dataset import Dataset
-from gcn_jax.datasets.labels import Split, from_file
+from gcn_jax.datasets.files import DAMAGE
+from gcn_jax.datasets.formats import named_splits
+from gcn_jax.datasets.formats.archives import open_arrays
+from gcn_jax.datasets.labels import NoLabelsError, used_by
+from gcn_jax.datasets.links import Links
 from gcn_jax.errors import InputError, explained
 from gcn_jax.graph.build import from_edges
+from gcn_jax.graph.convert import as_weights
 
 
 def holds(folder: Path) -> bool:
@@ -18,25 +24,37 @@ def holds(folder: Path) -> bool:
 
 def read_graph(folder: Path, origin: Path | None = None) -> GraphsTuple:
     """Edges are directed as they are stored."""
-    senders, receivers = (_array(folder, name, required=True) for name in ("senders", "receivers"))
-    features, weights, labels = (_array(folder, name) for name in ("features", "weights", "labels"))
+    senders = _array(folder, "senders", required=True)
+    receivers = _array(folder, "receivers", required=True)
+    features = _array(folder, "features")
+    weights = as_weights(_array(folder, "weights"))
+    labels = _array(folder, "labels")
     with explained(str(origin or folder), InputError):
         count = None if labels is None else len(np.atleast_1d(labels))
         return from_edges(senders, receivers, num_nodes=count, nodes=features, weights=weights)
 
 
-def read(folder: Path, origin: Path | None = None, **fields: Any) -> Dataset:
-    """`fields` go to the `Dataset`. Errors name the `origin` of a folder that was converted."""
-    graph, labels = read_graph(folder, origin), from_file(_array(folder, "labels", required=True), fields.get("task"))
-    parts = [_array(folder, name) for name in Split._fields]
-    split = Split(*(() if part is None else part for part in parts)) if any(part is not None for part in parts) else ()
-    notes = (
-        "memory-mapped",
-        *["no features, so X = I"] * (not graph.nodes.size),
-        *["drew a 60/20/20 split"] * (not split),
-    )
-    with explained(str(origin or folder), InputError):
-        return Dataset(graph, labels, **{"splits": split, "name": folder.resolve().name, "notes": notes, **fields})
+def read(
+    folder: Path, origin: Path | None = None, *, task: str | None = None, note: str = "memory-mapped"
+) -> Dataset | Links:
+    """A folder that was converted has the name of its `origin`, in errors too."""
+    name = (origin or folder).resolve().name
+    graph = read_graph(folder, origin)
+    notes = [note]
+    if not graph.nodes.size:
+        notes.append("no features, so X = I")
+    if task == "link":
+        return Links(graph, name=name, notes=tuple(notes))
+    if not (folder / "labels.npy").exists():
+        raise NoLabelsError(f"{folder} holds no labels.npy. Add it, or predict links with --task link.")
+    labels = np.atleast_1d(_array(folder, "labels"))
+    with explained(str(origin or folder), *DAMAGE), open_arrays(folder) as arrays:
+        splits = named_splits.read(arrays, len(labels))
+        decoded = codings.from_file(labels, task, used_by(splits, len(labels)))
+        notes += decoded.notes
+        if not splits:
+            notes.append("drew a 60/20/20 split")
+        return Dataset(graph, decoded.labels, splits, name, notes=tuple(notes), classes=decoded.classes, task=task)
 
 
 def _array(folder: Path, name: str, required: bool = False) -> Any:

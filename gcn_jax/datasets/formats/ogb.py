@@ -24,23 +24,27 @@ from gcn_jax.cache import cache_folder
 from gcn_jax.datasets.dataset import Dataset
 from gcn_jax.datasets.files import DAMAGE
 from gcn_jax.datasets.formats import mapped
+from gcn_jax.datasets.links import Links
 from gcn_jax.errors import InputError, explained
 from gcn_jax.threads import chunks
 
 CHUNK_BYTES = 2**23
 SIZES = "sizes.txt"
 PARTS = {"train": "train", "validation": "valid", "test": "test"}
+SEVERAL_KINDS = ("relations", "triplet-type-list.csv.gz", "edge_index_dict.npz")
 
 
 def holds(folder: Path) -> bool:
-    return any((folder / "raw" / name).exists() for name in ("edge.csv.gz", "data.npz"))
+    return any((folder / "raw" / name).exists() for name in ("edge.csv.gz", "data.npz", *SEVERAL_KINDS))
 
 
-def read(folder: Path, **fields: Any) -> Dataset:
+def read(folder: Path, *, task: str | None = None) -> Dataset | Links:
     """The graph is made undirected, and repeats are merged. Edge features are left out."""
+    _refuse_other_levels(folder)
     splits = sorted(path.parent for path in folder.glob("split/*/train.csv.gz"))
     if len(splits) != 1:
         raise InputError(f"{folder} must hold one split, as split/NAME/train.csv.gz and so on; it has {len(splits)}.")
+    _refuse_unread_parts(splits[0])
     files = sorted([*folder.glob("raw/*"), *splits[0].iterdir()])
     stamps = repr([(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files])
     converted = _writable_cache() / hashlib.sha256(stamps.encode()).hexdigest()[:16]
@@ -52,8 +56,31 @@ def read(folder: Path, **fields: Any) -> Dataset:
                 (out / SIZES).write_text(_sizes(out), encoding="utf-8")
                 shutil.rmtree(converted, ignore_errors=True)
                 out.rename(converted)
-    fields = {"name": folder.resolve().name, "notes": (f"undirected, mapped from {converted}",), **fields}
-    return mapped.read(converted, folder, **fields)
+    note = f"undirected, mapped from {converted}"
+    if (folder / "raw" / "edge-feat.csv.gz").exists():
+        note += "; left out the edge features"
+    return mapped.read(converted, folder, task=task, note=note)
+
+
+def _refuse_other_levels(folder: Path) -> None:
+    raw = folder / "raw"
+    if any((raw / name).exists() for name in SEVERAL_KINDS):
+        kind = "a graph with several kinds of node or edge, as ogbn-mag is"
+        mend = "Save one kind of node and its edges as tables."
+    elif any(raw.glob("graph-label.*")):
+        kind = "a graph-level data set (ogbg-*)"
+        mend = "Build gcn_jax.datasets.Graphs from its graphs in Python, or save them in the TU format."
+    elif any(folder.glob("split/*/*.pt")) and not any(raw.glob("node-label.*")):
+        kind = "a link-level data set (ogbl-*)"
+        mend = f"To predict its links on a split of ours, pass --edges {raw / 'edge.csv.gz'} --task link."
+    else:
+        return
+    raise InputError(f"{folder} holds {kind}, and of OGB's layouts only the node-level one is read. {mend}")
+
+
+def _refuse_unread_parts(split: Path) -> None:
+    if not (split / "valid.csv.gz").exists() and (others := sorted(split.glob("val*"))):
+        raise InputError(f"{others[0]} is not read; OGB's validation set is valid.csv.gz.")
 
 
 def _writable_cache() -> Path:
@@ -77,18 +104,21 @@ def _sizes(converted: Path) -> str:
 
 def _convert(raw: Path, split: Path, work: Path, out: Path) -> None:
     if (source := raw / "data.npz").exists():
-        edges, features, sizes = (_member(source, name, work) for name in ("edge_index", "node_feat", "num_nodes_list"))
+        if (listed := _member(source, "num_edges_list", work)) is not None:
+            _check_size(int(listed.sum()))  # Unpacking a graph that is too large would take an hour.
+        edges = _member(source, "edge_index", work)
+        features = _member(source, "node_feat", work)
+        sizes = _member(source, "num_nodes_list", work)
         labels = _member(raw / "node-label.npz", "node_label", work)
         if edges is None or sizes is None or labels is None:
             raise InputError(f"{source} needs edge_index and num_nodes_list, and node-label.npz needs node_label.")
         edges = edges.T
     else:
-        edges, sizes = (_csv(raw / f"{name}.csv.gz", np.int64, work) for name in ("edge", "num-node-list"))
-        source, labels, path = (
-            raw / "edge.csv.gz",
-            _csv(raw / "node-label.csv.gz", float, work),
-            raw / "node-feat.csv.gz",
-        )
+        source = raw / "edge.csv.gz"
+        edges = _csv(source, np.int64, work)
+        sizes = _csv(raw / "num-node-list.csv.gz", np.int64, work)
+        labels = _csv(raw / "node-label.csv.gz", float, work)
+        path = raw / "node-feat.csv.gz"
         features = _csv(path, np.float32, work) if path.exists() else None
         if (expected := _csv(raw / "num-edge-list.csv.gz", np.int64, work).sum()) != len(edges):
             raise InputError(f"{source} has {len(edges):,} rows, but num-edge-list.csv.gz says {expected:,}.")
@@ -104,7 +134,9 @@ def _convert(raw: Path, split: Path, work: Path, out: Path) -> None:
         np.save(out / "features.npy", features)
     np.save(out / "labels.npy", labels)
     for ours, theirs in PARTS.items():
-        np.save(out / f"{ours}.npy", _csv(split / f"{theirs}.csv.gz", np.int64, work).ravel())
+        path = split / f"{theirs}.csv.gz"
+        if ours != "validation" or path.exists():
+            np.save(out / f"{ours}.npy", _csv(path, np.int64, work).ravel())
     write_undirected(edges, count, work, out)
 
 
@@ -112,8 +144,7 @@ def write_undirected(pairs: np.ndarray, count: int, work: Path, out: Path) -> No
     """Saves (edges, 2) nodes from 0 to count - 1 in both directions, sorted by receiver and without repeats."""
     from gcn_jax.sampling import loops
 
-    if 2 * len(pairs) > MAX_COUNT:
-        raise InputError(f"The graph has {2 * len(pairs):,} directed edges, and the limit is {MAX_COUNT:,}.")
+    _check_size(len(pairs))
 
     def directions() -> Iterator[np.ndarray]:
         return (np.array(pairs[part].T[::step], np.int32, order="C") for part in chunks(len(pairs)) for step in (1, -1))
@@ -131,6 +162,11 @@ def write_undirected(pairs: np.ndarray, count: int, work: Path, out: Path) -> No
     distinct = loops.merge_repeats(offsets, *ends.values())
     for name, array in ends.items():
         np.save(out / f"{name}.npy", array[:distinct])
+
+
+def _check_size(pairs: int) -> None:
+    if 2 * pairs > MAX_COUNT:
+        raise InputError(f"The graph has {2 * pairs:,} directed edges, and the limit is {MAX_COUNT:,}.")
 
 
 def _csv(path: Path, dtype: Any, work: Path) -> np.ndarray:

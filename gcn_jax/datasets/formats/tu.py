@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jraph import GraphsTuple
 
+from gcn_jax.datasets.formats import unread
 from gcn_jax.datasets.graphs import Graphs
 from gcn_jax.errors import InputError
 from gcn_jax.graph.build import to_undirected
@@ -35,40 +36,63 @@ def holds(path: Path) -> bool:
 def read(path: Path, *, name: str | None = None, attributes: bool = True, task: str | None = None) -> Graphs:
     """Graph labels are classes. Without them, or for regression, graph attributes are numbers to predict."""
     folder = _Folder(path)
-    graph, columns = _collection(folder, attributes)
+    numbers = _graph_numbers(folder)
+    graph, columns = _collection(folder, numbers, attributes)
+    present = np.unique(numbers)
     fields: dict[str, Any] = {"name": name or folder.name, "columns": columns}
+    if empty := present[-1] - len(present):
+        first = np.argmax(present != np.arange(1, len(present) + 1)) + 1
+        fields["notes"] = (f"left out {empty:,} graphs that have no nodes, the first being number {first}",)
     if task == "regression" or (folder.has("graph_attributes") and not folder.has("graph_labels")):
-        return Graphs(
-            graph, folder.table("graph_attributes", float, len(graph.n_node), "graphs"), task="regression", **fields
-        )
-    labels = folder.table("graph_labels", int, len(graph.n_node), "graphs", columns=1)[:, 0]
-    classes, labels = np.unique(labels, return_inverse=True)
+        return Graphs(graph, _of_graphs(folder, "graph_attributes", present), task="regression", **fields)
+    values = _of_graphs(folder, "graph_labels", present, columns=1)[:, 0]
+    known = ~np.isnan(values)
+    classes = np.unique(values[known])
     if len(classes) < 2:
         raise InputError(f"{folder.where('graph_labels')} holds a single class, so there is nothing to tell apart.")
-    return Graphs(graph, labels, classes=tuple(map(str, classes)), **fields)
+    labels = np.where(known, np.searchsorted(classes, values), -1)
+    return Graphs(graph, labels, classes=tuple(str(int(value)) for value in classes), **fields)
 
 
 def read_unlabelled(path: Path) -> Collection:
-    return _collection(_Folder(path), True)
+    folder = _Folder(path)
+    return _collection(folder, _graph_numbers(folder), True)
 
 
-def _collection(folder: "_Folder", attributes: bool) -> Collection:
-    owners = folder.table("graph_indicator", int, columns=1)[:, 0] - 1
-    steps = np.diff(owners, prepend=-1)
-    if not len(owners) or owners[0] or ((steps < 0) | (steps > 1)).any():
-        row = ((steps < 0) | (steps > 1) | (owners < 0)).argmax() if len(owners) else 0
+def _graph_numbers(folder: "_Folder") -> np.ndarray:
+    """Each node's graph. A number is skipped where a graph has no nodes."""
+    numbers = folder.table("graph_indicator", int, columns=1)[:, 0]
+    falls = np.diff(numbers, prepend=1) < 0
+    if not len(numbers) or falls.any():
+        row = falls.argmax() if len(numbers) else 0
         raise InputError(
             f"{folder.where('graph_indicator')}, row {row + 1}: the graphs must be numbered 1, 2, ... in order."
         )
+    return numbers
+
+
+def _of_graphs(folder: "_Folder", part: str, present: np.ndarray, columns: int | None = None) -> np.ndarray:
+    """The rows of the graphs that have nodes, from a file that lists either those or all."""
+    table = folder.table(part, float, columns=columns)
+    if len(table) == len(present):
+        return table
+    has_gaps = present[-1] > len(present)
+    if not has_gaps or len(table) < present[-1]:
+        raise InputError(f"{folder.where(part)} has {len(table):,} rows, but there are {present[-1]:,} graphs.")
+    return table[present - 1]
+
+
+def _collection(folder: "_Folder", numbers: np.ndarray, attributes: bool) -> Collection:
+    owners = np.unique(numbers, return_inverse=True)[1]
     ends = folder.table("A", int, columns=2) - 1
     if (stray := ((ends < 0) | (ends >= len(owners))).any(axis=1)).any():
         raise InputError(f"{folder.where('A')}, row {stray.argmax() + 1}: nodes are numbered from 1 to {len(owners)}.")
     if (crossing := owners[ends[:, 0]] != owners[ends[:, 1]]).any():
         raise InputError(f"{folder.where('A')}, row {crossing.argmax() + 1}: the edge joins two different graphs.")
-    (nodes, node_columns), (edges, edge_columns) = (
-        _features(folder, kind, count, attributes) for kind, count in (("node", len(owners)), ("edge", len(ends)))
-    )
-    order, n_node = np.argsort(owners[ends[:, 0]], kind="stable"), np.bincount(owners).astype(np.int32)
+    nodes, node_columns = _features(folder, "node", len(owners), attributes)
+    edges, edge_columns = _features(folder, "edge", len(ends), attributes)
+    order = np.argsort(owners[ends[:, 0]], kind="stable")
+    n_node = np.bincount(owners).astype(np.int32)
     senders, receivers = ends[order].T.astype(np.int32)
     n_edge = np.bincount(owners[senders], minlength=len(n_node)).astype(np.int32)
     graph = GraphsTuple(nodes, edges[order] if edge_columns else None, receivers, senders, None, n_node, n_edge)
@@ -104,10 +128,13 @@ class _Folder:
         stems = [
             name[: -len("_A.txt")] for name in files if name.endswith("_A.txt") and not Path(name).name.startswith(".")
         ]
+        if not stems:
+            for name in files:
+                unread.refuse(Path(name), Path(name).suffix.lower(), b"")
         if len(stems) != 1:
             raise InputError(
                 f"{path} must hold one file named NAME_A.txt, the edges in the TU format; it has {len(stems)}. "
-                f"Other folders hold senders.npy, or OGB's raw/edge.csv.gz."
+                "Other folders hold .npy files or OGB's raw/edge.csv.gz, and tables go to --edges and --nodes."
             )
         self.name = Path(stems[0]).name
         self.files = {part: files[name] for part in PARTS if (name := f"{stems[0]}_{part}.txt") in files}
@@ -136,9 +163,14 @@ class _Folder:
             raise InputError(f"{self.where(part)} has {len(table):,} rows, but there are {rows:,} {of}.")
         if columns and table.shape[1] != columns:
             raise InputError(f"{self.where(part)} has {table.shape[1]} numbers in a row; it must have {columns}.")
-        valid = (np.abs(table) < 1e18) & ((table == np.round(table)) | (kind is float))
-        if not (valid := (valid | (np.isnan(table) & (part == "graph_attributes"))).all(axis=1)).all():
-            what = "whole" if kind is int else "finite"
+        must_be_whole = kind is int or part == "graph_labels"
+        valid = np.abs(table) < 1e18
+        if must_be_whole:
+            valid &= table == np.round(table)
+        if part in ("graph_labels", "graph_attributes"):
+            valid |= np.isnan(table)
+        if not (valid := valid.all(axis=1)).all():
+            what = "whole" if must_be_whole else "finite"
             raise InputError(
                 f"{self.where(part)}, row {valid.argmin() + 1}: its numbers must be {what} and below 1e18."
             )

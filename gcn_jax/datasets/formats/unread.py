@@ -54,7 +54,7 @@ UNREAD = (
     Unread("a graph-tool file", (".gt",), None, AS_GRAPHML),
     Unread("a Harwell-Boeing file", (".hb", ".rb", ".rua", ".rsa"), None, "Convert it to MatrixMarket."),
     Unread("an RDF file", (".ttl", ".nt", ".rdf", ".owl"), None, AS_CSV),
-    Unread("an archive", (".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz", ".zst"), rb"BZh\d1AY|\xfd7zXZ", UNPACK),
+    Unread("an archive", (".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz"), rb"BZh\d1AY|\xfd7zXZ", UNPACK),
 )
 """These come before the formats that are read."""
 
