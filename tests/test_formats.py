@@ -189,6 +189,8 @@ def test_a_matrixs_rows_follow_the_node_tables_numbers(tmp_path):
         ("a.mtx", b"%%MatrixMarket matrix coordinate real general\n2 3 1\n1 2 1\n", "is square"),
         ("a.csv", b",x,y,z\na,0,1,0\nb,1,0,0\nc,0,0,1\nd,1,1,0\n", "looks like a matrix"),
         ("a.csv", b",x,y,z\na,0,1,0\nb,1,0,0\nc,0,0,0\n", "different names"),
+        ("a.csv", FRAME.assign(total=FRAME.sum()).to_csv().encode(), "Remove any totals"),
+        ("a.csv", b"0,1,2,1\n1,0,NA,0\n2,1,0,0\n1,0,0,0\n", "node 2 and its node 3"),
         ("a.graphml", b"<graphml><graph>", "as GraphML"),
         ("a.json", b'[{"from": 1, "to": 2}]', "as JSON"),
     ],

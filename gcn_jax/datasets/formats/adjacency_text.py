@@ -18,13 +18,14 @@ WIDEST_EDGE_LIST = 10  # A larger square of numbers is a matrix, whatever the nu
 COMMENT = re.compile(r"\s*([#%]+(\s|$)|[#%][#%]|```)")
 END_NAME = re.compile(r"(?i)(source|target|src|dst|from|to|sender|receiver)([_ .]?(node)?[_ .]?id)?")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+WORD_VALUES = {"": 0.0, "-": 0.0, "false": 0.0, "true": 1.0}
 AS_EDGES = "if each row is one edge, pass --source 1 --target 2, or the columns that hold its ends."
 
 
 def recognise(file: TextIO) -> GraphFile | None:
     """The graph of a matrix or of adjacency lists, or None for a table of edges."""
     head = list(itertools.islice(_rows(file), HEAD_ROWS))
-    if len(head) < 2 or any(sum(bool(END_NAME.fullmatch(cell)) for cell in row) == 2 for row in head[:5]):
+    if len(head) < 2 or _names_its_ends(head):
         return None
     if (lists := _adjacency_lists(file, head)) is not None:
         return replace(_of_lists(lists), notes=("read as adjacency lists",))
@@ -49,6 +50,13 @@ def read_lists(file: TextIO) -> GraphFile:
     # Words above numbered nodes are a title or a header, unless they have neighbours among those nodes.
     above = {cell for row in lists[: len(lists) - len(below)] for cell in row[1:]}
     return _of_lists(below if is_numbered and above.isdisjoint(row[0] for row in below) else lists)
+
+
+def _names_its_ends(head: list[Row]) -> bool:
+    """In a graph of words, "from" and "to" are nodes, as the other cells of their row are."""
+    nodes = {row[0] for row in head[1:]}
+    headers = (row for row in head[:5] if sum(bool(END_NAME.fullmatch(cell)) for cell in row) == 2)
+    return any(len(nodes.intersection(row)) < 3 for row in headers)
 
 
 def _of_lists(lists: Iterable[Row]) -> GraphFile:
@@ -95,16 +103,21 @@ def _adjacency_lists(file: TextIO, head: list[Row]) -> list[Row] | None:
     if lists is None:
         return None
     nodes = {row[0] for row in lists}
-    if nodes.isdisjoint(lists[0][1:]) and not any(lists[0][0] in row for row in lists[1:]) and len(lists[0]) > 1:
-        lists = lists[1:]  # A header or a title.
+    first, *below = lists
+    has_header = len(first) > 1 and nodes.isdisjoint(first[1:]) and not any(first[0] in row for row in below)
+    if has_header:
+        lists = below
     widths = {len(row) for row in lists}
     further = [cell for row in lists for cell in row[2:]]
-    is_closed = all(nodes.issuperset(row) for row in lists)
-    if is_closed and further and (len(widths) > 2 or 1 in widths or _is_symmetric(lists)):
+    is_closed = bool(further) and all(nodes.issuperset(row) for row in lists)
+    if is_closed and (len(widths) > 2 or 1 in widths or _is_symmetric(lists)):
         return lists
-    ends = {cell for row in lists for cell in row[:2]}
-    is_ragged = len(widths - {1}) > 1 and (len(widths) > 2 or 2 * sum(cell in ends for cell in further) > len(further))
-    if (is_closed and further and all(len(set(row)) == len(row) for row in lists)) or is_ragged:
+    if len(widths - {1}) > 1:
+        ends = {cell for row in lists for cell in row[:2]}
+        may_be_lists = len(widths) > 2 or 2 * sum(cell in ends for cell in further) > len(further)
+    else:
+        may_be_lists = is_closed and not has_header and all(len(set(row)) == len(row) for row in lists)
+    if may_be_lists:
         raise InputError(
             "its rows may be adjacency lists or edges. If each row is a node and then its neighbours, give the file "
             f"no header and a name that ends in .adjlist; {AS_EDGES}"
@@ -176,15 +189,32 @@ def _matrix(file: TextIO, head: list[Row]) -> GraphFile | None:
         if len(body) < 3 or any(len(row) != len(body) + has_names for row in body):
             continue
         values = _numbers([row[has_names:] for row in body])
-        if values is None or not _is_adjacency(values):
+        if not _is_mostly_numbers(values) or not _is_adjacency(np.nan_to_num(values)):
             continue
+        if np.isnan(values[0, 1:]).all() or np.isnan(values[1:, 0]).all():  # These are names.
+            continue
+        _check_cells(values)
         if has_header and has_names:
             return _of_matrix_with_other_names(values, rows)
         names = rows[0] if has_header else [row[0] for row in body] if has_names else None
-        if names is None or len(set(names)) == len(names) == len(values):
+        if names is None or _are_names(names, values):
             return of_matrix(values, names)
-    _refuse_other_matrix(rows)
+    if _has_names_on_both_sides(rows) or _has_values_for_ends(rows[1:]):
+        raise InputError(
+            "it looks like a matrix, but not one with a row for each column and nothing else, as an adjacency matrix "
+            "is. Remove any totals and other rows or columns. For two kinds of node, list the edges in a table, with "
+            f"ids that differ between the kinds. Otherwise, {AS_EDGES}"
+        )
     return None
+
+
+def _are_names(cells: Row, values: np.ndarray) -> bool:
+    """A row or a column of integers beside a few others may be part of an edge list."""
+    kinds = set(map(_kind, cells))
+    if "number" in kinds or not len(set(cells)) == len(cells) == len(values):
+        return False
+    is_telling = len(values) > WIDEST_EDGE_LIST or np.array_equal(values, values.T) or not values.diagonal().any()
+    return "word" in kinds or is_telling
 
 
 def _is_title(row: Row, width: int) -> bool:
@@ -204,8 +234,7 @@ def _named_matrix(rows: list[Row]) -> GraphFile | None:
     if max(map(len, body)) != len(names) + 1:
         return None
     values = _numbers([row[1:] + [""] * (len(names) + 1 - len(row)) for row in body])
-    if values is None:
-        raise InputError("it is an adjacency matrix, but not every cell is a number; write 0 where there is no edge.")
+    _check_cells(values)
     places = {name: place for place, name in enumerate(columns)}
     return of_matrix(values[:, [places[name] for name in names]], names)
 
@@ -228,45 +257,66 @@ def _of_matrix_with_other_names(values: np.ndarray, rows: list[Row]) -> GraphFil
 
 def _is_adjacency(values: np.ndarray) -> bool:
     """Whether a square of numbers is a matrix, and not a few edges with as many columns."""
-    ends = values[:, :2]
     return bool(
         len(values) > WIDEST_EDGE_LIST
         or np.array_equal(values, values.T)
         or not values.diagonal().any()
-        or np.isin(ends, (0, 1)).all()
-        or (ends != np.round(ends)).any()
+        or np.isin(values, (0, 1)).all()
+        or (values[:, 0] != np.round(values[:, 0])).any()
     )
 
 
-def _refuse_other_matrix(rows: list[Row]) -> None:
+def _has_names_on_both_sides(rows: list[Row]) -> bool:
+    """Whether one of the first rows names the columns as the first or the last column names the rows."""
+    for place, header in enumerate(rows[:2]):
+        if all(_kind(cell) != "word" for cell in header):
+            continue
+        for side in (0, -1):
+            names = [row[side] for row in rows[place + 1 :]]
+            shared = set(names) & set(_filled(header))
+            are_words = all(_kind(name) == "word" for name in shared)
+            enough = len(header) / 2 if are_words else max(len(header), len(names)) - 2
+            if len(set(names)) == len(names) and len(shared) >= max(4, enough):
+                return True
+    return False
+
+
+def _has_values_for_ends(body: list[Row]) -> bool:
     """As edges, a matrix that is not square would join the nodes 0 and 1, or nodes that are fractions."""
-    body = rows[1:]
     if len(body) < 3 or len({len(row) for row in body}) > 1:
-        return
+        return False
     has_names = len({row[0] for row in body}) == len(body)
     values = _numbers([row[has_names:] for row in body])
-    if values is None or values.shape[1] < 3:
-        return
+    if values.shape[1] < 3 or not _is_mostly_numbers(values) or np.isnan(values[:, :2]).all(axis=0).any():
+        return False
+    values = np.nan_to_num(values)
     ends = values[:, :2]
     is_sparse = values.shape[1] > 4 and np.mean(ends == 0) > 0.6
-    if is_sparse or np.isin(values, (0, 1)).all() or (ends != np.round(ends)).any(axis=0).all():
+    return bool(is_sparse or np.isin(values, (0, 1)).all() or (ends != np.round(ends)).any(axis=0).all())
+
+
+def _is_mostly_numbers(values: np.ndarray) -> bool:
+    return bool(np.isnan(values).mean() < 0.2)
+
+
+def _check_cells(values: np.ndarray) -> None:
+    if np.isnan(values).any():
+        row, column = np.argwhere(np.isnan(values))[0] + 1
         raise InputError(
-            "it looks like a matrix, but does not have a row for each column as an adjacency matrix does. List the "
-            f"edges in a table, with ids that differ between any two kinds of node; {AS_EDGES}"
+            f"it is an adjacency matrix, but the cell of its node {row} and its node {column} is not a clear number. "
+            "Write 0 where there is no edge, and no marks between thousands."
         )
 
 
-def _numbers(rows: list[Row]) -> np.ndarray | None:
-    """The cells' values, with 0 for an empty one, or None if any is no number."""
-    values = {"": 0.0, "-": 0.0, "true": 1.0, "false": 0.0}
+def _numbers(rows: list[Row]) -> np.ndarray:
+    """The cells' values: 0 for an empty one, and NaN for one that is no number."""
     cells = set(itertools.chain.from_iterable(rows))
-    if not all(cell.lower() in values or NUMBER.fullmatch(cell) for cell in cells):
-        return None
     with_commas = [cell for cell in cells if "," in cell]
-    if with_commas and all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in with_commas):
-        if len(rows) != len(rows[0]):
-            return None
-        raise InputError(f"the comma in {with_commas[0]!r} may mark decimals or thousands; write it without one.")
+    may_be_thousands = all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in with_commas)
+    values = {}
     for cell in cells:
-        values[cell] = values[cell.lower()] if cell.lower() in values else float(cell.replace(",", "."))
+        if NUMBER.fullmatch(cell) and not (may_be_thousands and "," in cell):
+            values[cell] = float(cell.replace(",", "."))
+        else:
+            values[cell] = WORD_VALUES.get(cell.lower(), np.nan)
     return np.array([[values[cell] for cell in row] for row in rows])
