@@ -39,11 +39,11 @@ class Labelled:
     classes: tuple[str, ...] | None = None
 
     def _check(self, count: int, of: str, default_splits: Any = lambda labels: (random_split(labels),)) -> None:
-        given = (self.splits,) if isinstance(self.splits, Split) else self.splits
+        given = (self.splits,) if isinstance(self.splits, Split) else tuple(self.splits or ())
         labels = np.asarray(self.labels)
         notes = list(self.notes)
         if labels.shape[:1] == (count,):
-            decoded = codings.from_array(labels, self.task, used_by(given or (), count, of))
+            decoded = codings.from_array(labels, self.task, used_by(given, count, of))
             labels = decoded.labels
             notes += decoded.notes
         task = self.task or ("multilabel" if labels.ndim == 2 else "classification")
