@@ -40,7 +40,7 @@ def files(tmp_path):
 def assert_clean(data):
     assert data.ids.tolist() == ["007", "7", "Дом", "d", "e"]
     assert (data.classes, data.labels.tolist()) == (("no", "yes"), [1, 0, 1, -1, 0])
-    assert [part.tolist() for part in data.split] == [[0, 1, 2], [], [4]]
+    assert [part.tolist() for part in data.split] == [[0, 1], [2], [4]]
     np.testing.assert_allclose(data.graph.nodes, FEATURES, atol=1e-6)
     np.testing.assert_array_equal(gj.to_scipy(data.graph).toarray(), MATRIX)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from gcn_jax.datasets.formats.tables.options import Reading, TableOptions
+from gcn_jax.datasets.formats.tables.options import WARNING, Reading, TableOptions
 from gcn_jax.errors import InputError, printable
 
 
@@ -14,8 +14,9 @@ def check_source(dataset: object, edges: Path | None, nodes: Path | None, option
         lack = "--nodes needs --edges too" if nodes else "Name the data"
         raise InputError(f"{lack}: pass --dataset NAME, or your own tables with --edges and --nodes.")
     given = {"edges": edges, "nodes": nodes, **vars(options)}
-    for name in (name for name, value in given.items() if value and dataset):
-        raise InputError(f"--{name.replace('_', '-')} is for your own tables, and has no effect with --dataset.")
+    flags = [name.replace("_", "-") for name, value in given.items() if value]
+    if dataset and flags:
+        raise InputError(f"--{flags[0]} is for your own tables, and has no effect with --dataset.")
 
 
 def load_and_describe(name: str, task: str | None = None) -> Any:
@@ -36,12 +37,14 @@ def read_and_describe(edges: Path | None, nodes: Path | None, options: TableOpti
 
 def show(notes: Sequence[str]) -> None:
     for note in notes:
-        print(printable(note), file=sys.stderr)
+        if not note.startswith(WARNING):  # The command has printed the warning itself.
+            print(printable(note), file=sys.stderr)
 
 
 def _size(data: Any) -> str:
-    graph, outputs = data.graph, {"classification": "classes", "multilabel": "labels", "regression": "targets"}
-    sizes = [f"{len(graph.n_node):,} graphs"] * (len(graph.n_node) > 1)
+    graph = data.graph
+    outputs = {"classification": "classes", "multilabel": "labels", "regression": "targets"}
+    sizes = [f"{len(graph.n_node):,} graphs"] if len(graph.n_node) > 1 else []
     sizes += [f"{sum(graph.n_node.tolist()):,} nodes", f"{len(graph.senders):,} directed edges"]
     sizes += [f"{data.num_classes} {outputs[data.task]}"] if data.task in outputs else []
     return f"{data.name}: {', '.join(sizes)}"

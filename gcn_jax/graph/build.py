@@ -104,16 +104,23 @@ def merge_edges(graph: GraphsTuple, *, combine: Combine = "max") -> GraphsTuple:
     return _merge(graph, *_concrete_ends(graph), combine)
 
 
-def simplified(listed: GraphsTuple, directed: bool) -> tuple[GraphsTuple, int, list[str]]:
+def simplified(listed: GraphsTuple, directed: bool, combine: Combine = "max") -> tuple[GraphsTuple, int, list[str]]:
     """The graph without repeats and, unless directed, with every reverse edge; the count of repeats; and notes."""
-    distinct = merge_edges(listed if directed else listed._replace(edges=None))
-    graph = distinct if directed else to_undirected(listed)
-    repeats, added = len(listed.senders) - len(distinct.senders), len(graph.senders) - len(distinct.senders)
+    values: Any = listed.edges
+    adds_up = combine == "sum" and values is not None
+    if adds_up:  # In double precision, the order of the rows does not show in the sums.
+        listed = listed._replace(edges=values.astype(np.float64))
+    distinct = merge_edges(listed if directed else listed._replace(edges=None), combine=combine)
+    graph = distinct if directed else to_undirected(listed, combine=combine)
+    if adds_up:
+        graph = graph._replace(edges=np.asarray(graph.edges, values.dtype))
+    repeats = len(listed.senders) - len(distinct.senders)
+    added = len(graph.senders) - len(distinct.senders)
     mutual = 0 if directed else (np.count_nonzero(distinct.senders != distinct.receivers) - added) // 2
     counts = {
         "merged {:,} repeated edges": repeats,
         "added {:,} reverse edges": added,
-        "{:,} pairs listed both ways count once": mutual,
+        "{:,} pairs listed both ways " + ("add up" if adds_up else "count once"): mutual,
     }
     return graph, repeats, [note.format(count) for note, count in counts.items() if count]
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from gcn_jax.datasets.formats.tables.cells import MISSING, is_number, name_key
+from gcn_jax.datasets.formats.tables.cells import MISSING, header_key, is_number
 from gcn_jax.errors import InputError
 
 FENCE = "```"
@@ -54,11 +54,14 @@ def find_start(file: str, rows: Sequence[Row], comment: str, hints: Hints) -> tu
     if not body:
         raise InputError(f"{file} has no rows; export it again.")
     least = min(2, max(_filled(rows[place]) for place in body))
-    keys = set(map(name_key, hints.names))
-    matches = [len(keys & set(map(name_key, set(row) - {""}))) * (_filled(row) >= least) for row in rows[:NAMED_WITHIN]]
-    if max(matches) >= hints.needed:
-        return matches.index(max(matches)), True
+    keys = set(map(header_key, hints.names))
+    matches = [
+        len(keys & set(map(header_key, set(row) - {""}))) * (_filled(row) >= least) for row in rows[:NAMED_WITHIN]
+    ]
     start, *below = (place for place in body if _filled(rows[place]) >= least)
+    named = matches.index(max(matches))
+    if max(matches) >= hints.needed and not _lies_below_data(rows, named, start, hints):
+        return named, True
     is_data = hints.is_data(rows[start])
     headed = _is_header(rows[start], [rows[place] for place in below], hints) if is_data is None else not is_data
     if headed is None:
@@ -67,6 +70,16 @@ def find_start(file: str, rows: Sequence[Row], comment: str, hints: Hints) -> tu
             "name its columns with --source and --target; if it is an edge, pass --source 1 --target 2."
         )
     return start, headed
+
+
+def _lies_below_data(rows: Sequence[Row], place: int, start: int, hints: Hints) -> bool:
+    """A row of data may hold a column's usual name too, as the edge from,to of a graph of words does."""
+    above = [row for row in rows[start:place] if _filled(row) >= _filled(rows[place])]
+    if not above:
+        return False
+    cells = [cell for row in above for cell in set(row) if cell]
+    below = {cell for row in rows[place + 1 :] for cell in row}
+    return hints.otherwise is False or len(set(cells)) < len(cells) or not below.isdisjoint(cells)
 
 
 def _is_header(first: Row, below: Sequence[Row], hints: Hints) -> bool | None:

@@ -1,6 +1,7 @@
 """A graph, or a data set, from a table of edges and a table of nodes."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,19 +10,20 @@ import numpy as np
 from jraph import GraphsTuple
 
 from gcn_jax.datasets.dataset import Dataset
-from gcn_jax.datasets.formats.tables.cells import MISSING, name_key
-from gcn_jax.datasets.formats.tables.features import Feature, fit_features
-from gcn_jax.datasets.formats.tables.labels import read_classes, read_label_sets, read_numbers, read_parts
+from gcn_jax.datasets.formats.tables import names, splits
+from gcn_jax.datasets.formats.tables.cells import MISSING
+from gcn_jax.datasets.formats.tables.database import connect
+from gcn_jax.datasets.formats.tables.features import Fitted, fit_features
+from gcn_jax.datasets.formats.tables.labels import read_classes, read_label_sets, read_numbers
 from gcn_jax.datasets.formats.tables.layout import Hints
 from gcn_jax.datasets.formats.tables.opening import open_table
-from gcn_jax.datasets.formats.tables.options import TableOptions
+from gcn_jax.datasets.formats.tables.options import KIND_FLAGS, TableOptions
 from gcn_jax.datasets.formats.tables.schema import Schema
-from gcn_jax.datasets.formats.tables.structure import Structure, open_structure
-from gcn_jax.datasets.formats.tables.table import Table, connect, has_suffix, listed
-from gcn_jax.datasets.labels import DEFAULT_METRICS, Split, has_label, random_split
+from gcn_jax.datasets.formats.tables.structure import Rules, Structure, open_structure
+from gcn_jax.datasets.formats.tables.table import Table, has_suffix, listed
+from gcn_jax.datasets.labels import DEFAULT_METRICS, Split, has_label
 from gcn_jax.datasets.links import Links
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.graph.build import simplified
 
 IMBALANCED = 0.6  # From this share of the largest class on, accuracy says little.
 
@@ -40,11 +42,20 @@ class Contents(NamedTuple):
     splits: tuple[Split, ...] = ()
 
 
+class Targets(NamedTuple):
+    """`fields` holds those of `Contents`, and `columns` the ones of the node table that are no features."""
+
+    fields: dict[str, Any]
+    train: Any
+    columns: set[int]
+    notes: list[str]
+
+
 def read_tables(edges: Any, nodes: Any = None, *, task: str | None = None, **options: Any) -> Any:
     """A data set from two tables: CSV, TSV, Parquet or LINQS files, data frames, or dicts of columns.
 
     Args:
-        edges: A row for each edge.
+        edges: A row for each edge; or a graph file, such as GraphML, which may hold the nodes too.
         nodes: A row for each node, with its id, its label and any features.
         task: "regression" or "multilabel" for such labels, and "link", which needs none, for `Links`.
         **options: `label`, and the other table flags of `gcn-jax train --help`, with _ for -.
@@ -61,7 +72,7 @@ def read_tables(edges: Any, nodes: Any = None, *, task: str | None = None, **opt
         return Links(read.graph, name=read.name, notes=read.notes, ids=read.ids, schema=read.schema)
     task = "classification" if task in (None, "unsupervised") else task
     check_choice("task", task, DEFAULT_METRICS)
-    if nodes is None or (chosen.label is None and not has_suffix(nodes, ".content")):
+    if chosen.label is None and not has_suffix(nodes, ".content"):
         raise InputError("Training needs --nodes, a table of the nodes, and --label, its column to predict.")
     contents: Any = read_contents(edges, nodes, chosen, str(task))
     metric = _fitting_metric(contents.labels, contents.splits[0]) if task == "classification" else None
@@ -76,71 +87,61 @@ def from_tables(edges: Any, nodes: Any = None, **options: Any) -> GraphsTuple:
     return read_contents(edges, nodes, _options(options)).graph
 
 
-def read_columns(table: Any, *names: str) -> list[np.ndarray]:
+def read_columns(table: Any, *columns: str) -> list[np.ndarray]:
     """The text of some named columns of any one table, which is read as those of `read_tables` are."""
     with connect() as database:
-        opened = open_table(database, "records", table, Hints(names, otherwise=True), None)
-        return [opened.texts(opened.column(name, "Check its name.")) for name in names]
+        opened = open_table(database, "records", table, Hints(columns, otherwise=True), None)
+        return [opened.texts(opened.column(name, "Check its name.")) for name in columns]
 
 
 def read_contents(edges: Any, nodes: Any, options: TableOptions, task: str = "classification") -> Contents:
     label = "label" if options.label is None and has_suffix(nodes, ".content") else options.label
     split_column = None if options.split_column == "none" else options.split_column
-    named = [
-        name
-        for name in (*_several(label), label, split_column, *options.ignore, *options.categorical)
-        if name is not None
-    ]
-    if named and nodes is None:
-        raise InputError(f"{named[0]!r} would be a column of the nodes; pass --nodes.")
-    with open_structure(edges, nodes, options, named) as structure:
-        table, notes, features, x = structure.nodes, list[str](), list[Feature](), None
-        labelled: dict[str, Any] = {}
-        if table is not None:
-            several = task != "classification" and table.named(label) is None
-            names = [] if label is None else _several(label) if several else [label]
-            label_places = [
-                table.column(name, "Name the one to predict with --label; several need --task.") for name in names
-            ]
-            split_place = _split_place(table, options.split_column, label_places)
-            categorical = {table.column(name, "Check --categorical.") for name in options.categorical}
-            train = np.arange(len(structure.ids))
-            if label_places:
-                if task == "classification":
-                    classes, labels = read_classes(table, label_places[0], label_places[0] in categorical)
-                else:
-                    classes, labels = (read_numbers if task == "regression" else read_label_sets)(table, label_places)
-                split = _split(structure, table, split_place, labels)
-                labelled, train = {"labels": labels, "classes": tuple(classes), "splits": (split,)}, split.train
-                notes += _label_notes(
-                    classes, labels, split, None if split_place is None else table.columns[split_place]
-                )
-            taken = {structure.id_column, *label_places, split_place}
-            taken |= {table.column(name, "Check --ignore.") for name in options.ignore}
-            # A second id, or the row numbers that a data frame wrote, say nothing about a node.
-            columns = [
-                place
-                for place, name in enumerate(table.columns)
-                if place not in taken and (place in categorical or name_key(name) not in ("", "id", "unnamed:0"))
-            ]
-            features, x, feature_notes = fit_features(table, columns, categorical, train)
-            notes += feature_notes
-    graph, repeats, merged = simplified(structure.graph, options.directed)
-    source = edges if nodes is None else nodes
-    return Contents(
-        graph if x is None else graph._replace(nodes=x),
-        structure.ids,
-        Schema(structure.columns, options.directed, features),
-        Path(source).name if isinstance(source, str | os.PathLike) else "tables",
-        (*structure.notes, *merged, *notes, *["no features, so X = I"] * (x is None)),
-        repeats,
-        **labelled,
+    of_nodes = [*_several(label), *_several(split_column), *options.ignore]
+    described = [name for flag in KIND_FLAGS for name in getattr(options, flag) if name not in options.edge_features]
+    rules = Rules(options.edge_features, options.node_kinds)
+    with open_structure(edges, nodes, options, [*of_nodes, label, *described], rules=rules) as structure:
+        if of_nodes and structure.nodes is None:
+            raise InputError(f"{of_nodes[0]!r} would be a column of the nodes; pass --nodes.")
+        node_kinds, listed_kinds, edge_kinds = _asked_kinds(structure, options)
+        targets = Targets({}, slice(None), set(), [])
+        own = listed_features = Fitted([], [], [])
+        if structure.nodes is not None:
+            targets = _read_targets(structure, structure.nodes, label, options, task, node_kinds)
+            columns = _feature_columns(structure.nodes, {structure.id_column, *targets.columns}, node_kinds)
+            own = fit_features(structure.nodes, columns, node_kinds, targets.train, options.dates)
+        if structure.listed_features is not None:
+            listed_features = fit_features(structure.listed_features, [0], listed_kinds, targets.train, None)
+        of_edges = _fit_edge_features(structure, edge_kinds, options.dates)
+    tables = {"nodes": structure.nodes, "edges": structure.edges}
+    schema = Schema(
+        structure.columns,
+        options.directed,
+        own.features + listed_features.features,
+        of_edges.features,
+        listed_features=len(listed_features.features),
+        combine=options.combine_edges or "max",
+        decimal=options.decimal,
+        decimals={role: table.decimal for role, table in tables.items() if table is not None and table.decimal},
+        drop_unknown=options.drop_unknown,
     )
+    graph, repeats, merged = schema.assembled(structure, own.blocks + listed_features.blocks, of_edges.blocks)
+    if repeats and options.combine_edges is None:
+        merged.append("a repeated edge keeps its largest weight; --combine-edges sum adds them up")
+    notes = [*structure.notes, *merged, *of_edges.notes, *targets.notes, *own.notes, *listed_features.notes]
+    if not schema.features:
+        notes.append("no features, so X = I")
+    source = edges if nodes is None else nodes
+    name = Path(source).name if isinstance(source, str | os.PathLike) else "tables"
+    return Contents(graph, structure.ids, schema, name, tuple(notes), repeats, **targets.fields)
 
 
 def _options(given: dict[str, Any]) -> TableOptions:
     for name in given:
         check_choice("An option", name, [field.name for field in fields(TableOptions)])
+    for name in ("label", "split_column"):
+        if isinstance(given.get(name), list | tuple):
+            given[name] = ",".join(map(str, given[name]))
     return TableOptions(**given)
 
 
@@ -148,38 +149,75 @@ def _several(label: object) -> list[str]:
     return [] if label is None else [name.strip() for name in str(label).split(",")]
 
 
-def _split_place(table: Table, asked: str | None, label_places: list[int]) -> int | None:
-    if asked is None:
-        return None if table.named("split") in label_places else table.named("split")
-    return None if asked == "none" else table.column(asked, "Name the right one with --split-column.")
+def _asked_kinds(structure: Structure, options: TableOptions) -> Sequence[dict[int, str]]:
+    """For the node table, the feature file and the edge table: the flag that names each column, if one does."""
+    tables = structure.nodes, structure.listed_features, structure.edges
+    kinds: Sequence[dict[int, str]] = {}, {}, {}
+    for flag in KIND_FLAGS:
+        for name in getattr(options, flag):
+            places = [None if table is None else table.named(name) for table in tables]
+            if places[2] not in structure.edge_features:
+                places[2] = None
+            if places == [None] * 3:
+                if structure.nodes is None:
+                    raise InputError(f"{name!r} would be a column of the nodes; pass --nodes.")
+                places[0] = structure.nodes.column(name, f"Check --{flag}.")
+            for asked, place in zip(kinds, places, strict=True):
+                if place is not None and asked.setdefault(place, flag) != flag:
+                    raise InputError(f"{name!r} is in both --{asked[place]} and --{flag}; name it in one.")
+    return kinds
 
 
-def _split(structure: Structure, table: Table, column: int | None, labels: np.ndarray) -> Split:
-    if column is None:
-        return Split(*(np.sort(structure.id_order[part]) for part in random_split(labels[structure.id_order])))
-    parts = read_parts(table, column)
-    split = Split(*(np.flatnonzero((parts == part) & has_label(labels)) for part in range(3)))
-    if len(np.unique(labels[split.train], axis=0)) < 2:
-        raise InputError(
-            f"{table.name}, column {table.columns[column]!r}: the rows marked train hold fewer than two classes "
-            "or values; mark more labelled rows, or pass --split-column none."
+def _read_targets(
+    structure: Structure, table: Table, label: object, options: TableOptions, task: str, kinds: dict[int, str]
+) -> Targets:
+    labels_named = _several(label) if table.named(label) is None or label is None else [label]
+    columns = [table.column(name, "Name the one to predict with --label.") for name in labels_named]
+    ignored = {table.column(name, "Check --ignore.") for name in options.ignore}
+    # A split is the user's even if --ignore keeps its columns from the features.
+    split_columns = splits.find_columns(table, options, {*columns, *kinds}, is_needed=bool(columns))
+    reserved = {*split_columns.used, *split_columns.unused} - set(kinds)
+    taken = {*columns, *ignored, *reserved}
+    if not columns:
+        return Targets({}, slice(None), taken, [])
+    if task == "classification":
+        classes, labels = read_classes(table, columns, kinds.get(columns[0]) == "categorical", options.unlabelled)
+    else:
+        classes, labels = (read_numbers if task == "regression" else read_label_sets)(
+            table, columns, options.unlabelled
         )
-    return split
-
-
-def _label_notes(classes: list[str], labels: np.ndarray, split: Split, split_column: str | None) -> list[str]:
+    split, split_notes = splits.read_split(table, split_columns, options, labels, structure.id_order)
     kind = "classes" if labels.ndim == 1 else "targets"
-    sizes = ", ".join(f"{len(nodes):,} {name}" for name, nodes in split._asdict().items())
-    origin = (
-        "drawn 60/20/20" + " from each class" * (labels.ndim == 1)
-        if split_column is None
-        else f"from the column {split_column!r}"
-    )
+    notes = [f"{kind}: {listed(classes)}; {np.sum(~has_label(labels)):,} nodes without a label"]
+    notes += [f"{name!r} is a class; pass --unlabelled {name} if it means none" for name in classes if _is_gap(name)]
+    labelled = {"labels": labels, "classes": tuple(classes), "splits": (split,)}
+    return Targets(labelled, split.train, taken, notes + split_notes)
+
+
+def _is_gap(name: str) -> bool:
+    return name.lower() in MISSING
+
+
+def _feature_columns(table: Table, taken: set[int | None], kinds: dict[int, str]) -> list[int]:
+    """A second id, or the row numbers that a data frame wrote, say nothing about a node."""
     return [
-        f"{kind}: {listed(classes)}; {np.sum(~has_label(labels)):,} nodes without a label",
-        *(f"{name!r} is a class; empty its cells if it means no label" for name in classes if name.lower() in MISSING),
-        f"split {origin}: {sizes}",
+        place
+        for place, name in enumerate(table.columns)
+        if place not in taken and (place in kinds or not (names.is_nameless(name) or name.lower() == "id"))
     ]
+
+
+def _fit_edge_features(structure: Structure, kinds: dict[int, str], dates: str | None) -> Fitted:
+    """The user named each of these columns, so none is passed over."""
+    table = structure.edges
+    fitted = fit_features(table, structure.edge_features, kinds, structure.edge_rows, dates)
+    used = {feature.name for feature in fitted.features}
+    if unusable := [column for column in structure.edge_features if table.columns[column] not in used]:
+        raise InputError(
+            f"{table.where(unusable[0])} is empty or looks like an id, so it gives no features. Leave it out of "
+            "--edge-features, or also name it in --numeric or --categorical."
+        )
+    return fitted._replace(notes=[f"of the edges, {note}" for note in fitted.notes])
 
 
 def _fitting_metric(labels: np.ndarray, split: Split) -> str:

@@ -1,94 +1,105 @@
 """A table in a text file."""
 
 import codecs
-import glob
+import csv
 import gzip
+import io
+import itertools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gcn_jax.datasets.formats.tables import cells
+from gcn_jax.datasets.formats.tables import cells, scanning
+from gcn_jax.datasets.formats.tables.database import MAX_COLUMNS, path_pattern
 from gcn_jax.datasets.formats.tables.layout import COMMENT, FENCE, Hints, comment_pattern, find_start, separator_of
-from gcn_jax.datasets.formats.tables.table import Table, has_suffix, head
+from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, Table, has_suffix
 from gcn_jax.errors import InputError
 
-# Left to itself, DuckDB takes the line ending from the first line, and then misreads any other.
-_FILE = (
-    "read_csv($path, delim = $separator, quote = $quote, escape = $quote, columns = $columns, auto_detect = false, "
-    "header = false, null_padding = true, strict_mode = false, parallel = false, hive_partitioning = false, "
-    r"new_line = '\n')"
-)
+MAX_LINE = 2_000_000  # DuckDB's limit.
 
 
-def from_text(database: Any, role: str, name: str, path: Path, hints: Hints) -> Table:
+def from_text(database: Any, role: str, name: str, path: Path, hints: Hints, decimal: str | None) -> Table:
     content = path.read_bytes()
     content = gzip.decompress(content) if has_suffix(path, ".gz") else content  # DuckDB would skip the checksum.
-    pattern = glob.escape(str(path.absolute()))
-    lines = [line or "" for (line,) in head(database, *_scan(pattern, "\x01", 1, quote=""))]
+    lines = list(itertools.islice(filter(None, (line.rstrip("\r\n") for line in _lines(content))), HEAD_ROWS))
     separator = separator_of(lines)
     _check_quotes(name, content, separator)
-    del content
     aligned = separator == " " and any("  " in f" {line}" for line in lines if not re.match(COMMENT, line))
+    rows = [list(map(str.strip, row)) for row in itertools.islice(_rows(content, separator, aligned), HEAD_ROWS)]
     # The spare columns catch a row that has too many cells.
-    width = max((line.count(separator) for line in lines), default=0) + (9 if aligned else 3)
-    scan, parameters = _scan(pattern, separator, width, aligned=aligned)
-    rows = [[(cell or "").strip() for cell in row] for row in head(database, scan, parameters)]
+    width = max(map(len, rows), default=0) + (8 if aligned else 2)
+    rows = [row + [""] * (width - len(row)) for row in rows]
     comment = comment_pattern(rows)
     if separator == " ":  # A comment's words are no column names.
         rows = [[row[0], *[""] * (width - 1)] if re.match(comment, row[0]) else row for row in rows]
     start, headed = find_start(name, rows, comment, hints)
     if headed and not re.match(comment, rows[start][0]):  # Below a header, a row that starts with # is data.
         comment = FENCE
-    body = [row for row in rows[start + headed :] if not re.match(comment, row[0])]
+    body = [row for row in rows[start + headed :] if any(row) and not re.match(comment, row[0])]
     count = 1 + max(place for row in ([rows[start]] if headed else body) for place, cell in enumerate(row) if cell)
-
-    spare, every = _cells(count, width), _cells(0, width)
-    database.execute("set threads = 1")  # The scan takes no more, and a wide one is slower beside an idle thread.
-    # Most rows start with a letter or a digit, which settles the matter quickly.
-    database.execute(
-        f"create table {role} as select line, if(coalesce({spare}) is null, false, trim(concat({spare})) <> '') "
-        f"as overflows, {_cells(0, count)} from (select row_number() over () as line, * from {scan}) "
-        f"where line > {start + headed} and if(c0 >= '0' and c0 < '{{' and c0 not like '`%', true, "
-        f"not regexp_matches(coalesce(c0, ''), $comment) and regexp_matches(concat({every}), '[^\\s\\pZ]'))",
-        parameters | {"comment": f"^({comment})"},
-    )
-    database.execute("reset threads")
-    if overflowing := database.execute(f"select min(line) filter (overflows) from {role}").fetchone()[0]:
-        raise InputError(
-            f"{name}, row {overflowing}: it has more than the table's {count} columns. Put quotes round a cell that "
-            f"holds {separator!r}, or name every column in the header."
-        )
     columns = rows[start][:count] if headed else [str(place + 1) for place in range(count)]
-    skipped = sum(map(any, rows[:start]))
-    notes = [f"skipped {skipped} rows of title or comment"] * bool(skipped) + ["no header"] * (not headed)
-    decimal = cells.decimal_of(cell for row in body for cell in row)
-    return Table(database, role, name, columns, decimal, headed, notes=tuple(notes))
+    decimal = decimal or cells.decimal_of(itertools.chain.from_iterable(body))
+
+    file = scanning.TextFile(name, path_pattern(path), separator, aligned, comment, start + headed, count, width)
+    if file.pattern is None or count > MAX_COLUMNS or 2 * max(map(len, lines)) > MAX_LINE:
+        store = scanning.read_rows(database, role, file, _rows(content, separator, aligned))
+    else:
+        may_be_tidy = start == 0 and not aligned and _has_plain_lines(content)
+        del content
+        tidy = None
+        if may_be_tidy and role == "nodes" and decimal != "comma":
+            tidy = scanning.fetch_tidy(database, role, file, _number_columns(columns, body, hints))
+        elif may_be_tidy:
+            tidy = scanning.load_tidy(database, role, file)
+        store = tidy or scanning.load(database, role, file)
+    notes = []
+    if skipped := sum(map(any, rows[:start])):
+        notes.append(f"skipped {skipped} rows of title or comment")
+    if not headed:
+        notes.append("no header")
+    return Table(store, name, columns, decimal, body, headed, tuple(notes))
 
 
-def _scan(
-    pattern: str, separator: str, width: int, quote: str = '"', aligned: bool = False
-) -> tuple[str, dict[str, Any]]:
-    """The SQL that reads a text file into `width` columns, and its parameters. If aligned, empty cells close up."""
-    columns = {f"c{place}": "varchar" for place in range(width)}
-    parameters = {"path": pattern, "separator": separator, "quote": quote, "columns": columns}
-    if not aligned:
-        return _FILE, parameters
-    filled = f"list_filter([{_cells(0, width)}], lambda cell: cell is not null) as filled"
-    picked = ", ".join(f"filled[{place + 1}] as c{place}" for place in range(width))
-    return f"(select {picked} from (select {filled} from {_FILE}))", parameters
+def _lines(content: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="")
 
 
-def _cells(first: int, end: int) -> str:
-    return ", ".join(f"c{place}" for place in range(first, end))
+def _rows(content: bytes, separator: str, aligned: bool) -> Iterator[list[str]]:
+    """As DuckDB counts them: an empty line is no row."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    spaces_pad = aligned or separator != " "
+    return filter(None, csv.reader(_lines(content), delimiter=separator, skipinitialspace=spaces_pad))
+
+
+def _has_plain_lines(content: bytes) -> bool:
+    """Whether the first line is filled, and all lines end alike."""
+    if content[:4].removeprefix(codecs.BOM_UTF8).startswith((b"\r", b"\n")):
+        return False
+    return b"\r" not in content or content.count(b"\r") == content.count(b"\r\n") == content.count(b"\n")
+
+
+def _number_columns(columns: list[str], body: list[list[str]], hints: Hints) -> set[int]:
+    """The columns whose text will hardly be needed. A wrong guess costs only time."""
+    asked = set(map(cells.name_key, hints.names))
+    found = set()
+    for place, (name, *column) in enumerate(zip(columns, *body[:10], strict=False)):
+        if place and cells.name_key(name) not in asked:
+            filled = [cell for cell in column if cell.lower() not in cells.MISSING]
+            if all(map(cells.is_number, filled)):
+                found.add(place)
+    return found
 
 
 def _check_quotes(name: str, content: bytes, separator: str) -> None:
     """Unless a quote that opens a cell closes at its end, DuckDB drops letters or joins rows without a word."""
     if b'"' not in content:
         return
-    content, edge = content.removeprefix(codecs.BOM_UTF8), rf"{separator}\r\n"
+    content = content.removeprefix(codecs.BOM_UTF8)
+    edge = rf"{separator}\r\n"
     opening = rf'(?:(?<![^{edge}])|(?<=[{edge}] ))"'
-    quoted, comment = rf'{opening}(?:[^"]++|"")*+"(?=[ \t]*(?![^{edge}]))', r"(?<![^\r\n])[#%][^\r\n]*+"
+    quoted = rf'{opening}(?:[^"]++|"")*+"(?=[ \t]*(?![^{edge}]))'
+    comment = r"(?<![^\r\n])[#%][^\r\n]*+"
     sound: Any = re.match(rf'(?:[^"#%]++|{quoted}|{comment}|(?!{opening}).)*+'.encode(), content)
     if sound.end() < len(content):
         row = sum(map(bool, content[: sound.end() + 1].splitlines()))
