@@ -82,9 +82,9 @@ def test_several_currencies_are_a_feature_too(features):
 def test_a_date_is_a_number_with_its_weekday_and_season(features, form):
     x = features(DATES.strftime(form) if form else DATES, "date")
     np.testing.assert_allclose(x[:, 0], standard((DATES - DATES[0]).days), atol=1e-5)
-    since_thursday = (DATES.dayofweek - 3) % 7
+    since_thursday = (DATES.day_of_week - 3) % 7
     np.testing.assert_allclose(x[:, 1], np.sin(2 * np.pi * since_thursday / 7), atol=1e-5)
-    np.testing.assert_allclose(x[:, 4], np.cos(2 * np.pi * (DATES.dayofyear - 1) / 365.25), atol=0.02)
+    np.testing.assert_allclose(x[:, 4], np.cos(2 * np.pi * (DATES.day_of_year - 1) / 365.25), atol=0.02)
 
 
 @pytest.mark.parametrize("form", ["%H:%M", "%I:%M %p", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"])

@@ -22,6 +22,8 @@ PADDED = "0[0-9]+"
 CURRENCY_SIGNS = "$¢£¤¥֏৳฿" + "".join(map(chr, range(0x20A0, 0x20C1)))
 # As pandas, numpy.savetxt and R write a whole number that they hold as a float.
 _WHOLE_AS_FLOAT = re.compile(r"-?((0|[1-9][0-9]*)(\.0+|,0)|[0-9](\.[0-9]+)?e\+[0-9]{2})")
+_WHOLE = re.compile(r"(-?[0-9]+)[.,]00?")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W_])|(?<=\d)[\s_-]+(?=[^\W\d_])")
 _ONES = bytes.maketrans(b"23456789", b"11111111")  # The patterns treat these alike, which leaves few forms to match.
 
 
@@ -42,7 +44,8 @@ def decimal_of(cells: Iterable[str]) -> str | None:
 
 def whole(cell: str) -> str:
     """Spells 3.0 as 3, since a column of integers with gaps is often saved as floats."""
-    return re.sub(r"^(-?[0-9]+)[.,]00?$", r"\1", cell)
+    found = _WHOLE.fullmatch(cell)
+    return found[1] if found else cell
 
 
 def as_integer(cell: str) -> str:
@@ -60,7 +63,7 @@ def folded(cell: str) -> str:
 
 def name_key(name: object) -> str:
     """Equal for the spellings of one column's name. A mark at its end or between two digits is part of it."""
-    return re.sub(r"(?<=[^\W\d_])[\s_-]+(?=[^\W_])|(?<=\d)[\s_-]+(?=[^\W\d_])", "", folded(str(name)).strip())
+    return _BETWEEN_WORDS.sub("", folded(str(name)).strip())
 
 
 def header_key(name: object) -> str:

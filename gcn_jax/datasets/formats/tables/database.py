@@ -21,10 +21,10 @@ MISFIT = -np.inf
 """The value of a number that does not fit the table's decimal mark."""
 # Naming the characters to trim is ten times slower.
 CLEAN = "coalesce(nfc_normalize(trim(if(contains({0}, '\t'), trim({0}, ' \t'), {0}))), '')"
-# Cells from 00 to 09... start with a zero that pads them, and so may be codes.
+# A cell that starts with a space, or with a zero that pads it, needs a closer look.
 PLAIN = (
-    f"case when {{0}} is null then 'nan'::double when {{0}} >= '00' and {{0}} < '0:' then '{TEXT}'::double "
-    f"else coalesce(try_cast({{0}} as double), if(lower({{0}}) in {cells.MISSING}, 'nan', '{TEXT}')::double) end"
+    f"if({{0}} < '!' or ({{0}} >= '00' and {{0}} < '0:'), '{TEXT}'::double, "
+    f"coalesce(try_cast(coalesce({{0}}, 'nan') as double), '{TEXT}'))"
 )
 
 

@@ -25,9 +25,10 @@ def fit_number(name: str, values: np.ndarray, train: Any, **fields: Any) -> Feat
     if not len(known):
         return None
     is_sparse = 2 * np.count_nonzero(known) <= len(known)  # Word counts and flags keep their zeros and their weight.
+    spread = 0.0 if is_sparse else known.std()
     shape = Feature(name)
     if fields.get("kind") != "time":
-        shape = _tail_of_sparse(name, known) if is_sparse else _tail_of_dense(name, known)
+        shape = _tail_of_sparse(name, known) if is_sparse else _tail_of_dense(name, known, spread)
     compressed = shape.compressed(known)
     if is_sparse:
         present = compressed[compressed != 0]
@@ -35,7 +36,8 @@ def fit_number(name: str, values: np.ndarray, train: Any, **fields: Any) -> Feat
     else:
         fields["fill"] = float(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
         fields["shift"] = float(compressed.mean())
-        fields["scale"] = float(compressed.std()) if compressed[0] < compressed[-1] else 1.0
+        spread = spread if shape.knee is None else compressed.std()
+        fields["scale"] = float(spread) if compressed[0] < compressed[-1] else 1.0
     return Feature(
         name,
         origin=shape.origin,
@@ -47,10 +49,10 @@ def fit_number(name: str, values: np.ndarray, train: Any, **fields: Any) -> Feat
     )
 
 
-def _tail_of_dense(name: str, ordered: np.ndarray) -> Feature:
+def _tail_of_dense(name: str, ordered: np.ndarray, spread: float) -> Feature:
     count = len(ordered)
     middle_half = ordered[3 * count // 4] - ordered[count // 4]
-    if count < FEW_VALUES or not middle_half or ordered.std() <= HEAVY_TAIL * middle_half:
+    if count < FEW_VALUES or not middle_half or spread <= HEAVY_TAIL * middle_half:
         return Feature(name)
     origin = float(np.clip(0, ordered[count // 100], ordered[-1 - count // 100]))
     distances = np.abs(ordered[ordered != origin] - origin)

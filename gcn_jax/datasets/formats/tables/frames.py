@@ -13,10 +13,9 @@ import numpy as np
 from gcn_jax.datasets.formats.tables import cells
 from gcn_jax.datasets.formats.tables.database import MAX_COLUMNS, path_pattern
 from gcn_jax.datasets.formats.tables.stores import ArrayStore, SqlStore, cleaned, plain_or_none
-from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, Table
+from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, WIDE_HEAD_ROWS, Table
 from gcn_jax.errors import InputError
 
-WIDE_HEAD_ROWS = 10
 _NUMERIC = r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal"
 
 

@@ -11,7 +11,6 @@ from gcn_jax.datasets.formats.tables.database import CLEAN
 from gcn_jax.datasets.formats.tables.table import Table
 from gcn_jax.errors import InputError
 
-_MAY_BE_FLOAT = re.compile(r"[.,]0|e\+")
 _FRACTION = re.compile(r"(?m)^-?[0-9]+\.[0-9]+$")
 _ROUNDED = re.compile(r"(?m)^-?[0-9](\.[0-9]+)?e\+(1[6-9]|[2-9][0-9])$")
 
@@ -28,7 +27,7 @@ class End:
 def respelt(ids: np.ndarray, where: str) -> np.ndarray:
     """With 5 for 5.0, unless there are ids such as 5.1 too. The same array if nothing changes."""
     joined = "\n".join(ids.tolist())
-    if not _MAY_BE_FLOAT.search(joined):
+    if not _may_hold_floats(joined):
         return ids
     if rounded := _ROUNDED.search(joined):
         raise InputError(
@@ -42,7 +41,7 @@ def respelt(ids: np.ndarray, where: str) -> np.ndarray:
 def id_set(ids: Iterable[str]) -> set[str]:
     """For comparing the ids of columns."""
     found = set(ids) - {""}
-    return set(map(as_integer, found)) if _MAY_BE_FLOAT.search("\n".join(found)) else found
+    return set(map(as_integer, found)) if _may_hold_floats("\n".join(found)) else found
 
 
 def of_nodes(table: Table, column: int, as_typed: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -123,6 +122,10 @@ def unknown_id(end: End, numbers: np.ndarray, nodes: Table | None, ids: np.ndarr
         advice = f". {mend}, name the column of ids with --id, or pass --drop-unknown"
     count = f"rows with an unknown id in this column: {len(unknown):,} of {len(numbers):,}"
     return end.table.fault(unknown[0], end.column, f"the id {{}} is not in {nodes.name}{advice} ({count}).")
+
+
+def _may_hold_floats(text: str) -> bool:
+    return any(part in text for part in (".0", ",0", "e+"))
 
 
 def _loose(id: str) -> str:

@@ -24,12 +24,14 @@ class Hints:
         names: A row that holds `needed` of these is the header.
         is_data: Says so for the first row, or gives None.
         otherwise: Whether the first row is a header where nothing tells; None refuses the file.
+        texts: The columns whose text will be needed even if it is numbers.
     """
 
     names: Collection[object]
     needed: int = 1
     is_data: Callable[[Row], bool | None] = lambda row: None
     otherwise: bool | None = True
+    texts: Collection[object] = ()
 
 
 def separator_of(lines: Sequence[str]) -> str:
@@ -55,9 +57,7 @@ def find_start(file: str, rows: Sequence[Row], comment: str, hints: Hints) -> tu
         raise InputError(f"{file} has no rows; export it again.")
     least = min(2, max(_filled(rows[place]) for place in body))
     keys = set(map(header_key, hints.names))
-    matches = [
-        len(keys & set(map(header_key, set(row) - {""}))) * (_filled(row) >= least) for row in rows[:NAMED_WITHIN]
-    ]
+    matches = [len(keys & _name_keys(row)) if _filled(row) >= least else 0 for row in rows[:NAMED_WITHIN]]
     start, *below = (place for place in body if _filled(rows[place]) >= least)
     named = matches.index(max(matches))
     if max(matches) >= hints.needed and not _lies_below_data(rows, named, start, hints):
@@ -70,6 +70,10 @@ def find_start(file: str, rows: Sequence[Row], comment: str, hints: Hints) -> tu
             "name its columns with --source and --target; if it is an edge, pass --source 1 --target 2."
         )
     return start, headed
+
+
+def _name_keys(row: Row) -> set[str]:
+    return {header_key(cell) for cell in set(row) if cell.strip("0123456789.-")}
 
 
 def _lies_below_data(rows: Sequence[Row], place: int, start: int, hints: Hints) -> bool:
@@ -96,4 +100,4 @@ def _is_header(first: Row, below: Sequence[Row], hints: Hints) -> bool | None:
 
 
 def _filled(row: Row) -> int:
-    return sum(map(bool, row))
+    return len(row) - row.count("")

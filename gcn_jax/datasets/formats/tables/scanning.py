@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gcn_jax.datasets.formats.tables.database import CLEAN, PLAIN
+from gcn_jax.datasets.formats.tables.database import CLEAN
 from gcn_jax.datasets.formats.tables.stores import ArrayStore, SqlStore, Store, cleaned, plain_or_none
 from gcn_jax.errors import InputError
 
@@ -17,7 +17,7 @@ _SCAN = (
 )
 # Left to itself, DuckDB takes the line ending from the first line, and then misreads any other.
 _LENIENT = _SCAN.format(r"header = false, null_padding = true, strict_mode = false, parallel = false, new_line = '\n'")
-_STRICT = _SCAN.format("header = $headed, strict_mode = true, buffer_size = 4000000")
+_STRICT = _SCAN.format("header = $headed, strict_mode = true, buffer_size = 4000000{}")
 # Most rows start with a letter or a digit, which settles the matter quickly.
 _STARTS_AS_DATA = "c0 >= '0' and c0 < '{' and c0 not like '`%'"
 
@@ -80,7 +80,7 @@ def load(database: Any, role: str, file: TextFile) -> Store:
 
 def load_tidy(database: Any, role: str, file: TextFile) -> Store | None:
     """On all threads; or None if a row is ragged, or may be blank or a comment."""
-    if _run_strictly(database, f"create table {role} as from {_STRICT}", file) is None:
+    if _run_strictly(database, f"create table {role} as select *", file) is None:
         return None
     if database.execute(f"select bool_or({_may_be_no_data(file)}) from {role}").fetchall()[0][0]:
         database.execute(f"drop table {role}")
@@ -89,25 +89,28 @@ def load_tidy(database: Any, role: str, file: TextFile) -> Store | None:
 
 
 def fetch_tidy(database: Any, role: str, file: TextFile, numeric: Collection[int]) -> Store | None:
-    """As `load_tidy`, but straight into arrays, so that the text of the `numeric` columns is never stored."""
+    """As `load_tidy`, but straight into arrays, so that the text of the `numeric` columns is never stored.
 
-    def fetch(expressions: Iterable[str]) -> list[np.ndarray] | None:
+    It also gives None if one of those holds a word.
+    """
+
+    def fetch(expressions: Iterable[str], numeric: Collection[int]) -> list[np.ndarray] | None:
         named = ", ".join(f"{expression} as v{place}" for place, expression in enumerate(expressions))
-        fetched = _run_strictly(database, f"select {named} from {_STRICT}", file)
+        fetched = _run_strictly(database, f"select {named}", file, numeric)
         return None if fetched is None else list(fetched.values())
 
     def load_texts(columns: Sequence[int]) -> list[np.ndarray]:
-        texts = fetch(CLEAN.format(f"c{column}") for column in columns)
+        texts = fetch([CLEAN.format(f"c{column}") for column in columns], ())
         if texts is None or len(texts[0]) != rows:
             raise InputError(f"{file.name} changed while it was read; try again.")
         return texts
 
-    readings = [(PLAIN if column in numeric else CLEAN).format(f"c{column}") for column in range(file.count)]
-    arrays = fetch([*readings, _may_be_no_data(file)])
+    readings = [f"c{column}" if column in numeric else CLEAN.format(f"c{column}") for column in range(file.count)]
+    arrays = fetch([*readings, _may_be_no_data(file)], numeric)
     if arrays is None or arrays.pop().any():
         return None
     rows = len(arrays[0])
-    numbers = {column: array for column, array in enumerate(arrays) if column in numeric}
+    numbers = {column: np.ma.filled(array, np.nan) for column, array in enumerate(arrays) if column in numeric}
     texts = {column: array for column, array in enumerate(arrays) if column not in numeric}
     lines = range(file.above + 1, file.above + 1 + rows)
     return ArrayStore(database, role, rows, frozenset(), lines, load_texts, numbers, texts)
@@ -130,11 +133,20 @@ def read_rows(database: Any, role: str, file: TextFile, rows: Iterable[list[str]
     return ArrayStore(database, role, len(kept), frozenset(), list(kept), load_texts, numbers)
 
 
-def _run_strictly(database: Any, query: str, file: TextFile) -> dict[str, np.ndarray] | None:
+def _run_strictly(
+    database: Any, query: str, file: TextFile, numeric: Collection[int] = ()
+) -> dict[str, np.ndarray] | None:
     import duckdb
 
+    parameters = file.parameters(file.count, headed=bool(file.above))
+    options = ""
+    if numeric:
+        parameters["columns"] |= {f"c{place}": "double" for place in numeric}
+        texts = [f"c{place}" for place in range(file.count) if place not in numeric]
+        options = f", nullstr = ['', 'NA', 'N/A', 'NULL', 'null'], force_not_null = {texts}"
+    query = f"{query} from {_STRICT.format(options)}"
     try:
-        return database.execute(query, file.parameters(file.count, headed=bool(file.above))).fetchnumpy()
+        return database.execute(query, parameters).fetchnumpy()
     except duckdb.Error:
         return None  # The lenient scan copes, or says what is wrong.
 

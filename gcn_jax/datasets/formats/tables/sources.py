@@ -84,7 +84,9 @@ def _open_nodes(
         return replace(table, name=str(source))
     asked = [column for column in (*columns, reading.id) if column is not None]
     named = names_among(asked)
-    hints = Hints(names_among([*named, earlier.get("id"), *names.USUAL["id"]]), otherwise=bool(named) or not asked)
+    of_ids = names_among([reading.id, earlier.get("id"), *names.USUAL["id"]])
+    texts = of_ids if earlier else [*of_ids, *named]  # At prediction, the named columns are the features.
+    hints = Hints([*named, *of_ids], otherwise=bool(named) or not asked, texts=texts)
     return open_table(database, "nodes", source, hints, reading.decimal)
 
 

@@ -14,6 +14,7 @@ from gcn_jax.datasets.formats.tables.database import CLEAN, PLAIN, TEXT, evaluat
 from gcn_jax.threads import chunks
 
 EVALUATED_CELLS = 2**21
+LONG = 5000  # With fewer rows, planning a query for each column takes longer than fetching its text.
 
 
 @dataclass
@@ -34,16 +35,25 @@ class Store(abc.ABC):
         """Quickly, with a decimal point. A column that needs `numbers` gets an infinite value."""
 
     @abc.abstractmethod
-    def numbers(self, columns: Sequence[int], decimal: str | None, codes: bool) -> list[np.ndarray]:
-        """As `number_sql` reads them."""
-
-    @abc.abstractmethod
     def query(self, column: int) -> str:
         """The SQL of a table with each row's `place` and its `cell`, which may not be clean yet."""
 
     @abc.abstractmethod
     def line(self, row: int) -> int:
         """The row's number for the user."""
+
+    def numbers(self, columns: Sequence[int], decimal: str | None, codes: bool) -> list[np.ndarray]:
+        """As `number_sql` reads them."""
+        texts = self.texts(columns)
+        values: list[np.ndarray] = []
+        for group in chunks(len(texts), max(1, EVALUATED_CELLS // max(self.rows, 1))):
+            joined = evaluate(self.database, number_sql("cell", decimal, codes), np.concatenate(texts[group]))
+            values.extend(joined.reshape(len(texts[group]), self.rows))
+        return values
+
+    def distinct(self, column: int) -> np.ndarray:
+        """The different texts of the filled cells, in no order."""
+        return as_objects(set(self.texts([column])[0]) - {""})
 
     def text(self, row: int, column: int) -> str:
         return self.texts([column])[0][row]
@@ -54,6 +64,7 @@ class SqlStore(Store):
     """The SQL table `name`, with the columns c0, c1, ... It has a column `line` unless `first_line` is set."""
 
     first_line: int | None = None
+    known_texts: dict[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, database: Any, name: str, typed: frozenset[int], first_line: int | None = None) -> "SqlStore":
@@ -61,15 +72,27 @@ class SqlStore(Store):
         return cls(database, name, rows, typed, first_line)
 
     def texts(self, columns: Sequence[int]) -> list[np.ndarray]:
-        return fetch(self.database, self.name, [CLEAN.format(self._raw(column)) for column in columns])
+        def load(places: Sequence[int]) -> list[np.ndarray]:
+            return fetch(self.database, self.name, [CLEAN.format(self._raw(place)) for place in places])
+
+        return _remembered(self.known_texts, columns, load) if self.rows < LONG else load(columns)
 
     def plain_numbers(self, columns: Sequence[int]) -> list[np.ndarray]:
         casts = ["coalesce({}::double, 'nan')" if column in self.typed else PLAIN for column in columns]
         return fetch(self.database, self.name, [cast.format(f"c{c}") for c, cast in zip(columns, casts, strict=True)])
 
     def numbers(self, columns: Sequence[int], decimal: str | None, codes: bool) -> list[np.ndarray]:
+        if self.rows < LONG:
+            return super().numbers(columns, decimal, codes)
         expressions = [number_sql(CLEAN.format(f"c{column}"), decimal, codes) for column in columns]
         return fetch(self.database, self.name, expressions)
+
+    def distinct(self, column: int) -> np.ndarray:
+        if self.rows < LONG:
+            return super().distinct(column)
+        # Cleaning the distinct cells is quicker than cleaning all.
+        texts = f"select distinct {CLEAN.format('cell')} as text from (select distinct cell from {self.query(column)})"
+        return self.database.execute(f"from ({texts}) where text <> ''").fetchnumpy()["text"]
 
     def query(self, column: int) -> str:
         return f"(select rowid::int as place, {self._raw(column)} as cell from {self.name})"
@@ -106,21 +129,11 @@ class ArrayStore(Store):
     known_texts: dict[int, np.ndarray] = field(default_factory=dict)
 
     def texts(self, columns: Sequence[int]) -> list[np.ndarray]:
-        if lacking := [column for column in dict.fromkeys(columns) if column not in self.known_texts]:
-            self.known_texts.update(zip(lacking, self.load_texts(lacking), strict=True))
-        return [self.known_texts[column] for column in columns]
+        return _remembered(self.known_texts, columns, self.load_texts)
 
     def plain_numbers(self, columns: Sequence[int]) -> list[np.ndarray]:
         unread = np.broadcast_to(TEXT, self.rows)
         return [self.known_numbers.get(column, unread) for column in columns]
-
-    def numbers(self, columns: Sequence[int], decimal: str | None, codes: bool) -> list[np.ndarray]:
-        texts = self.texts(columns)
-        values: list[np.ndarray] = []
-        for group in chunks(len(texts), max(1, EVALUATED_CELLS // max(self.rows, 1))):
-            joined = evaluate(self.database, number_sql("cell", decimal, codes), np.concatenate(texts[group]))
-            values.extend(joined.reshape(len(texts[group]), self.rows))
-        return values
 
     def query(self, column: int) -> str:
         view = f"{self.name}_{column}"
@@ -129,6 +142,14 @@ class ArrayStore(Store):
 
     def line(self, row: int) -> int:
         return self.lines[row]
+
+
+def _remembered(
+    known: dict[int, np.ndarray], columns: Sequence[int], load: Callable[[Sequence[int]], list[np.ndarray]]
+) -> list[np.ndarray]:
+    if lacking := [column for column in dict.fromkeys(columns) if column not in known]:
+        known.update(zip(lacking, load(lacking), strict=True))
+    return [known[column] for column in columns]
 
 
 def cleaned(cells: Sequence[str]) -> np.ndarray:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from gcn_jax.datasets.formats.tables import cells
-from gcn_jax.datasets.formats.tables.database import CLEAN, MISFIT
+from gcn_jax.datasets.formats.tables.database import MISFIT
 from gcn_jax.datasets.formats.tables.stores import Store
 from gcn_jax.errors import InputError
 
 HEAD_ROWS = 200
+WIDE_HEAD_ROWS = 20  # Of a table with over `MAX_COLUMNS` columns.
 PARQUET = ".parquet", ".pq"
 
 
@@ -98,11 +99,7 @@ class Table:
         return self.store.texts([column])[0]
 
     def distinct(self, column: int) -> np.ndarray:
-        """The different texts of the filled cells, in no order."""
-        # Cleaning the distinct cells is quicker than cleaning all.
-        texts = f"select distinct {CLEAN.format('cell')} as text from (select distinct cell from {{}})"
-        query = f"from ({texts.format(self.store.query(column))}) where text <> ''"
-        return self.database.execute(query).fetchnumpy()["text"]
+        return self.store.distinct(column)
 
     def numbers(self, columns: Sequence[int], codes: bool = False) -> dict[int, np.ndarray]:
         """As `number_sql` reads them."""

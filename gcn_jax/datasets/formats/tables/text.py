@@ -13,10 +13,12 @@ from typing import Any
 from gcn_jax.datasets.formats.tables import cells, scanning
 from gcn_jax.datasets.formats.tables.database import MAX_COLUMNS, path_pattern
 from gcn_jax.datasets.formats.tables.layout import COMMENT, FENCE, Hints, comment_pattern, find_start, separator_of
-from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, Table, has_suffix
+from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, WIDE_HEAD_ROWS, Table, has_suffix
 from gcn_jax.errors import InputError
 
 MAX_LINE = 2_000_000  # DuckDB's limit.
+NUMBER_ROWS = 10
+_PLAIN_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
 
 
 def from_text(database: Any, role: str, name: str, path: Path, hints: Hints, decimal: str | None) -> Table:
@@ -26,7 +28,9 @@ def from_text(database: Any, role: str, name: str, path: Path, hints: Hints, dec
     separator = separator_of(lines)
     _check_quotes(name, content, separator)
     aligned = separator == " " and any("  " in f" {line}" for line in lines if not re.match(COMMENT, line))
-    rows = [list(map(str.strip, row)) for row in itertools.islice(_rows(content, separator, aligned), HEAD_ROWS)]
+    is_wide = min((line.count(separator) for line in lines), default=0) > MAX_COLUMNS
+    head = itertools.islice(_rows(content, separator, aligned), WIDE_HEAD_ROWS if is_wide else HEAD_ROWS)
+    rows = [list(map(str.strip, row)) for row in head]
     # The spare columns catch a row that has too many cells.
     width = max(map(len, rows), default=0) + (8 if aligned else 2)
     rows = [row + [""] * (width - len(row)) for row in rows]
@@ -46,11 +50,11 @@ def from_text(database: Any, role: str, name: str, path: Path, hints: Hints, dec
         store = scanning.read_rows(database, role, file, _rows(content, separator, aligned))
     else:
         may_be_tidy = start == 0 and not aligned and _has_plain_lines(content)
+        has_features = may_be_tidy and role == "nodes" and decimal != "comma"
+        numeric = _number_columns(content, separator, columns, body, hints) if has_features else set()
         del content
-        tidy = None
-        if may_be_tidy and role == "nodes" and decimal != "comma":
-            tidy = scanning.fetch_tidy(database, role, file, _number_columns(columns, body, hints))
-        elif may_be_tidy:
+        tidy = scanning.fetch_tidy(database, role, file, numeric) if 2 * len(numeric) > count else None
+        if may_be_tidy and tidy is None:
             tidy = scanning.load_tidy(database, role, file)
         store = tidy or scanning.load(database, role, file)
     notes = []
@@ -79,16 +83,20 @@ def _has_plain_lines(content: bytes) -> bool:
     return b"\r" not in content or content.count(b"\r") == content.count(b"\r\n") == content.count(b"\n")
 
 
-def _number_columns(columns: list[str], body: list[list[str]], hints: Hints) -> set[int]:
-    """The columns whose text will hardly be needed. A wrong guess costs only time."""
-    asked = set(map(cells.name_key, hints.names))
-    found = set()
-    for place, (name, *column) in enumerate(zip(columns, *body[:10], strict=False)):
-        if place and cells.name_key(name) not in asked:
-            filled = [cell for cell in column if cell.lower() not in cells.MISSING]
-            if all(map(cells.is_number, filled)):
-                found.add(place)
-    return found
+def _number_columns(
+    content: bytes, separator: str, columns: list[str], body: list[list[str]], hints: Hints
+) -> set[int]:
+    """The columns that seem to hold plain numbers, and whose text will hardly be needed."""
+    asked = set(map(cells.name_key, hints.texts))
+    fractions = set()
+    integers = set()
+    for place, (name, *column) in enumerate(zip(columns, *body[:NUMBER_ROWS], strict=False)):
+        filled = [cell for cell in column if cell.lower() not in cells.MISSING]
+        if place and filled and cells.name_key(name) not in asked and all(map(_PLAIN_NUMBER.fullmatch, filled)):
+            (fractions if "." in "".join(filled) else integers).add(place)
+    # Leading zeros mark a code, and only the text shows them.
+    has_codes = integers and re.search(rf'[{separator} "]0[0-9]'.encode(), content)
+    return fractions if has_codes else fractions | integers
 
 
 def _check_quotes(name: str, content: bytes, separator: str) -> None:
