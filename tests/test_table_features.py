@@ -73,6 +73,17 @@ def test_an_amount_is_its_number(features, spell):
     np.testing.assert_allclose(features(list(map(spell, NUMBERS))), standard(NUMBERS)[:, None], atol=1e-5)
 
 
+def test_an_amount_that_may_hold_thousands_is_asked_about(features):
+    cells = ["1.234 €", "950 €", "2.000 €"] * (COUNT // 3)
+    with pytest.raises(gj.InputError, match="--decimal"):
+        features(cells)
+    np.testing.assert_allclose(features(cells, decimal="comma")[:3, 0], standard([1234, 950, 2000]), atol=1e-5)
+
+
+def test_a_duration_is_a_number(features):
+    np.testing.assert_allclose(features(MOMENTS - MOMENTS.min())[:, 0], standard(MOMENTS.astype(int)), atol=1e-5)
+
+
 def test_several_currencies_are_a_feature_too(features):
     x = features([f"{'$€'[row % 2]}{value}" for row, value in enumerate(NUMBERS)])
     np.testing.assert_allclose(x, np.c_[standard(NUMBERS), np.tile(np.eye(2), (COUNT // 2, 1))], atol=1e-5)
@@ -123,7 +134,9 @@ def test_a_heavy_tail_keeps_its_order_and_its_small_values_apart(features):
     assert np.corrcoef(x[::3], logs[::3])[0, 1] > 0.95
 
 
-@pytest.mark.parametrize("spell", [list, np.array, lambda row: ", ".join(map(str, row)), lambda row: str(row)[1:-1]])
+@pytest.mark.parametrize(
+    "spell", [list, np.array, tuple, lambda row: ", ".join(map(str, row)), lambda row: str(row)[1:-1]]
+)
 def test_a_vector_in_a_cell_is_its_numbers(features, spell):
     vectors = np.random.default_rng(1).standard_normal((COUNT, 3)).round(3)
     cells = [spell(row.tolist()) if spell is list else spell(row) for row in vectors]
@@ -136,6 +149,7 @@ def test_lists_are_multi_hot(features, tmp_path):
     lists = [np.flatnonzero(row).tolist() for row in bits]
     np.testing.assert_array_equal(features(lists), bits)
     np.testing.assert_array_equal(features([";".join(map(str, row)) for row in lists]), bits)
+    np.testing.assert_array_equal(features([" ".join(map(str, row)) for row in lists]), bits)
     np.testing.assert_array_equal(features([",".join(map(str, row)) for row in bits.astype(int)]), bits)
     np.testing.assert_array_equal(features(["|".join(f"tag{n:02}" for n in row) for row in lists]), bits)
     triples = [[row % 5, 5, 6] for row in range(COUNT)]

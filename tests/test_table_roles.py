@@ -43,6 +43,7 @@ def table(request, tmp_path):
     [
         {"txn_id": [f"t{row}" for row in range(120)], "payer": ONE, "payee": OTHER},
         {"ref": [f"t{row}" for row in range(120)], "payer": ONE, "payee": OTHER, "fee": ONE / 7},
+        {"user_id": ONE, "friend_id": OTHER, "target": FLAGS},
         {"graph_id": FLAGS, "dst_id": OTHER, "src_id": ONE},
         {"head": ONE, "relation": FLAGS, "tail": OTHER},
         {"when": ["2024-01-05"] * 120, "to_account": OTHER, "from_account": ONE, "note": ["x"] * 120},
@@ -59,7 +60,7 @@ def test_the_ends_are_found_among_other_columns(table, columns):
 @pytest.mark.parametrize(
     "columns",
     [
-        {"user_id": ONE, "friend_id": OTHER, "target": FLAGS},
+        {"id": range(120), "parent": np.arange(120) // 2, "depth": ONE + 500},
         {"payer": ONE, "payee": OTHER, "from_bank": ONE % 3, "to_bank": OTHER % 3},
         {"source": ONE, "b": OTHER, "target": FLAGS},
         {"ref": range(120), "payer": ONE, "payee": OTHER},
@@ -112,11 +113,18 @@ def test_the_ids_are_the_column_that_the_edges_refer_to(table, columns, expected
     if expected is None and isinstance(nodes, pandas.DataFrame):
         with pytest.raises(gj.InputError, match=r"'thing', 'index'.*--id"):
             read_contents(edges, nodes, TableOptions())
-        assert read_contents(edges, nodes, TableOptions(id="index")).ids.tolist() == list(map(str, range(40)))
+        schema = read_contents(edges, nodes, TableOptions(id="index")).schema
+        assert schema.read(edges, nodes.assign(id=SHUFFLED), Reading())[1].tolist() == list(map(str, range(40)))
         return
     read = read_contents(edges, nodes, TableOptions())
     assert read.ids.tolist() == list(map(str, SHUFFLED))
     assert read.schema.read(edges, nodes, Reading())[1].tolist() == read.ids.tolist()
+
+
+def test_row_numbers_do_not_stand_in_for_the_ids_of_a_part_of_the_graph():
+    kept = [node for node in SHUFFLED if node % 4]
+    found = pairs({"source": ONE, "target": OTHER}, pandas.DataFrame({"thing": kept}), drop_unknown=True)
+    assert found == {pair for pair in PAIRS if all(int(end) % 4 for end in pair)}
 
 
 def test_ids_may_be_in_an_index_without_a_name():

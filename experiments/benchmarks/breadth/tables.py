@@ -1,11 +1,13 @@
 """Runs both sides on every shape, and turns their times into rows."""
 
+import functools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -83,3 +85,40 @@ def _seconds(command: list[Any], folder: Path, variables: dict[str, str]) -> flo
     began = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True, cwd=folder, env=os.environ | variables)
     return time.perf_counter() - began
+
+
+def reading(parent: Path) -> Iterator[str]:
+    """`read_tables` beside the pandas lines of the peer's script, which here leave out making the graph undirected."""
+    import pandas
+
+    import gcn_jax as gj
+
+    def ours(folder: Path) -> None:
+        gj.read_tables(folder / "edges.csv", folder / "nodes.csv", label="kind")
+
+    def script(folder: Path) -> np.ndarray:
+        nodes = pandas.read_csv(folder / "nodes.csv", index_col="id")
+        edges = pandas.read_csv(folder / "edges.csv")
+        for end in ("source", "target"):
+            nodes.index.get_indexer(edges[end])
+        pandas.factorize(nodes.pop("kind"))
+        x = nodes.to_numpy(np.float32)
+        return (x - x.mean(0)) / x.std(0)
+
+    folders = {graph: exported(graph, parent) for graph in ("wide", "star", "path", "many")}
+    for width in (5_000, 50_000):
+        folder = folders[f"{width:,} columns"] = parent / f"columns_{width}"
+        folder.mkdir()
+        small = shapes.make("small")
+        shapes.write_tables(small._replace(x=np.random.default_rng(0).standard_normal((len(small.x), width))), folder)
+    yield "| Tables | `read_tables` | pandas | Ratio |\n| --- | --- | --- | --- |"
+    for name, folder in folders.items():
+        calls = (functools.partial(call, folder) for call in (ours, script))
+        mine, theirs = (min(timeit.repeat(call, "gc.enable()", number=1, repeat=4)) for call in calls)
+        yield f"| {name} | {duration(mine)} | {duration(theirs)} | {theirs / mine:.1f}× |"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for table_row in reading(Path(scratch)):
+            print(table_row, flush=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcn_jax.datasets.formats.tables import cells
-from gcn_jax.datasets.formats.tables.database import TEXT, evaluate, number_sql
+from gcn_jax.datasets.formats.tables.database import MISFIT, TEXT, evaluate, number_sql
 from gcn_jax.datasets.formats.tables.table import Table
 
 _CODES = (
@@ -36,9 +36,13 @@ def parse(text: str) -> Amount:
         return Amount(text, 1.0, "")
     currency = found["before"] or found["after"]
     suffix = found["factor"] or found["measure"] or ""
-    if found["factor"] and not currency:
+    if currency or (found["factor"] and (suffix != "B" or "." in text)):  # Alone, 5m is metres and 3B a name.
+        factor = FACTORS.get(suffix.lower(), 1.0)
+        suffix = ""
+    elif found["factor"]:
         return Amount(text, 1.0, "")
-    factor = FACTORS.get(suffix.lower(), 1.0) if currency else 0.01 if suffix == "%" else 1.0
+    else:
+        factor = 0.01 if suffix == "%" else 1.0
     is_negative = found["open"] or found["inner"] or found["trailing"] or found["sign"] in ("-", "−")
     return Amount(found["number"], -factor if is_negative else factor, currency or suffix)
 
@@ -47,7 +51,7 @@ def are_amounts(sample: Sequence[str]) -> bool:
     """Whether most of these cells are numbers, and some have a unit."""
     amounts = [parse(text) for text in sample]
     numbers = [amount for amount in amounts if cells.is_number(amount.number)]
-    return 2 * len(numbers) > len(amounts) and any(amount.unit for amount in numbers)
+    return 2 * len(numbers) > len(amounts) and any(amount.unit or abs(amount.factor) != 1 for amount in numbers)
 
 
 def read_amounts(table: Table, column: int, mend: str, skipped: np.ndarray | None = None) -> np.ndarray:
@@ -58,9 +62,12 @@ def read_amounts(table: Table, column: int, mend: str, skipped: np.ndarray | Non
         amounts = [parse(text) for text in distinct]
         numbers = cells.as_objects(amount.number for amount in amounts)
         decimal = table.decimal or cells.decimal_of(numbers)
-        if decimal is None and {amount.unit for amount in amounts} - {""} in ({"$"}, {"£"}):
+        units = {amount.unit for amount in amounts} - {""}
+        if decimal is None and units in ({"$"}, {"£"}):
             decimal = "point"
         parsed = evaluate(table.database, number_sql("cell", decimal), numbers)
+        if decimal is None and any(re.fullmatch(_CURRENCY, unit) for unit in units):
+            parsed[["." in number for number in numbers]] = MISFIT  # 1.234 € is likelier a thousand than one.
         values = np.where(np.isinf(parsed), parsed, parsed * [amount.factor for amount in amounts])[codes]
     if skipped is not None:
         values = np.where(skipped, np.nan, values)

@@ -60,7 +60,14 @@ def _guess(table: Table, free: list[int], source: int | None, target: int | None
     def values(column: int) -> set[str]:
         return id_set(table.distinct(column))
 
-    possible = [place for place in free if place in given or _may_be_end(table, place)]
+    wrong_side = (target is not None) - (source is not None)
+    possible = [
+        place
+        for place in free
+        if place in given or (_may_be_end(table, place, values) and _side(table.columns[place]) * wrong_side <= 0)
+    ]
+    if len(possible) < 2 and (usual := _usual_pairs(table, free)) and not given:
+        return usual[0]  # Their ids look like fractions or dates, but there are no others.
     pairs = [pair for pair in _named_pairs(table, possible) if source in (None, pair[0]) and target in (None, pair[1])]
     if len(pairs) > 1 and nodes is not None:
         pairs = [pair for pair in pairs if all(_are_nodes(values(end), nodes) for end in pair)]
@@ -80,6 +87,7 @@ def _guess(table: Table, free: list[int], source: int | None, target: int | None
         if len(left) != 2:
             raise _unclear(table, left if len(left) > 2 else free)
         pair = _oriented(table, left, source, target)
+        possible += [place for place in free if place not in possible and names.is_id(table.columns[place])]
     if rivals := [place for place in possible if place not in pair and _fits_better(place, pair, values)]:
         raise _unclear(table, sorted([*pair, *rivals]))
     return pair
@@ -109,10 +117,12 @@ def _oriented(table: Table, two: Sequence[int], source: int | None, target: int 
     return (second, first) if is_reversed else (first, second)
 
 
-def _may_be_end(table: Table, column: int) -> bool:
+def _may_be_end(table: Table, column: int, values: Values) -> bool:
     name = table.columns[column]
     words = set(names.words(name))
     is_own_key = bool(words) and words <= names.IDS | names.RECORDS | names.ROW_NUMBERS
+    if is_own_key and words <= names.IDS:
+        is_own_key = len(values(column)) == len(table)
     is_attribute = names.says(name, names.RELATIONS) or names.is_measure(name)
     if is_own_key or (is_attribute and not names.says(name, names.NODES)):
         return False
@@ -156,7 +166,7 @@ def _named_pairs(table: Table, columns: Sequence[int]) -> list[Pair]:
 def _by_content(
     table: Table, columns: list[int], given: list[int], values: Values, nodes: Candidates | None
 ) -> list[int]:
-    """Leaves out the columns that name no nodes, and the keys of the rows."""
+    """Leaves out the columns that name no nodes, and the keys of the rows, and flags beside two columns of like ids."""
     if len(columns) > 2 and nodes is not None:
         columns = [column for column in columns if column in given or _are_nodes(values(column), nodes)]
     if len(columns) <= 2:
@@ -166,7 +176,9 @@ def _by_content(
         others = (values(other) for other in columns if other != column)
         return len(values(column)) == len(table) and all(map(values(column).isdisjoint, others))
 
-    return [column for column in columns if column in given or not is_row_key(column)]
+    columns = [column for column in columns if column in given or not is_row_key(column)]
+    unflagged = [column for column in columns if column in given or not values(column) <= {"0", "1"}]
+    return unflagged if len(unflagged) == 2 and _shared(*map(values, unflagged)) > SHARED else columns
 
 
 def _are_nodes(values: set[str], nodes: Candidates) -> bool:
@@ -175,11 +187,12 @@ def _are_nodes(values: set[str], nodes: Candidates) -> bool:
 
 def _fits_better(column: int, pair: Pair, values: Values) -> bool:
     """Whether a column shares far more ids with one end than the other end does."""
+    best = max(_shared(values(column), values(end)) for end in pair)
+    return best > max(SHARED, 2 * _shared(*map(values, pair)))
 
-    def shared(one: int, other: int) -> float:
-        return len(values(one) & values(other)) / max(len(values(one) | values(other)), 1)
 
-    return max(shared(column, end) for end in pair) > max(SHARED, 2 * shared(*pair))
+def _shared(one: set[str], other: set[str]) -> float:
+    return len(one & other) / max(len(one | other), 1)
 
 
 def check_one_kind(table: Table, ends: Pair, senders: np.ndarray, receivers: np.ndarray, ids: np.ndarray) -> None:

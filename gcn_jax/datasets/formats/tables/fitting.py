@@ -107,7 +107,8 @@ def fit_list(name: str, texts: np.ndarray) -> Feature | None:
         width = max(map(int, counts)) + 1
         if width <= min(tokens.MAX_ITEMS, max(tokens.MAX_WORDS, 4 * len(counts))):
             return Feature(name, list(map(str, range(width))), kind="list")
-    return Feature(name, tokens.commonest(counts, tokens.MAX_ITEMS), kind="list")
+    vocabulary = tokens.commonest(_repeated(counts), tokens.MAX_ITEMS)
+    return Feature(name, vocabulary, kind="list") if vocabulary else None
 
 
 def fit_text(name: str, texts: np.ndarray) -> Feature | None:

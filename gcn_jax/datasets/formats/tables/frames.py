@@ -16,7 +16,7 @@ from gcn_jax.datasets.formats.tables.stores import ArrayStore, SqlStore, cleaned
 from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, WIDE_HEAD_ROWS, Table
 from gcn_jax.errors import InputError
 
-_NUMERIC = r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal"
+_NUMERIC = r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal|interval"
 
 
 def from_frame(database: Any, role: str, name: str, frame: Any) -> Table:
@@ -24,6 +24,9 @@ def from_frame(database: Any, role: str, name: str, frame: Any) -> Table:
         frame = {str(key): _as_array(column) for key, column in frame.items()}
     elif not hasattr(frame, "columns"):
         raise InputError(f"A table is a path, a data frame or a dict of columns, not {type(frame).__name__}.")
+    elif hasattr(frame, "reset_index"):  # DuckDB does not know pandas' periods and intervals.
+        unknown = [key for key, kind in frame.dtypes.items() if kind.name.startswith(("period", "interval"))]
+        frame = frame.astype(dict.fromkeys(unknown, "string")) if unknown else frame
     has_bare_index = False
     if index := [level for level in getattr(getattr(frame, "index", None), "names", []) if level is not None]:
         frame = frame.reset_index([level for level in index if level not in frame.columns])
@@ -54,15 +57,21 @@ def from_parquet(database: Any, role: str, name: str, path: Path) -> Table:
 def _as_array(column: Any) -> np.ndarray:
     is_array = isinstance(column, np.ndarray) or hasattr(column, "__array_namespace__")
     if is_array and column.ndim == 1 and column.dtype.kind not in "UT":
-        return np.asanyarray(column)
+        # DuckDB takes no coarser units of time than seconds.
+        is_coarse = column.dtype.kind in "mM" and np.datetime_data(column.dtype)[0] in ("Y", "M", "W", "D", "h", "m")
+        return column.astype(f"{column.dtype.kind}8[s]") if is_coarse else np.asanyarray(column)
     if isinstance(column, str) or not hasattr(column, "__len__"):
         raise InputError(f"A column is a list or an array with a cell for each row, not {type(column).__name__}.")
     return cells.as_objects(column.tolist() if is_array else column)
 
 
 def _from_relation(database: Any, role: str, name: str, names: list[str], relation: Any) -> Table:
-    typed = frozenset(place for place, kind in enumerate(relation.types) if re.fullmatch(_NUMERIC, kind.id))
-    kept = (f"#{place + 1}{'' if place in typed else '::varchar'} as c{place}" for place in range(len(names)))
+    kinds = [kind.id for kind in relation.types]
+    typed = frozenset(place for place, kind in enumerate(kinds) if re.fullmatch(_NUMERIC, kind))
+    kept = []
+    for place, kind in enumerate(kinds):
+        cell = f"epoch(#{place + 1})" if kind == "interval" else f"#{place + 1}"
+        kept.append(f"{cell} as c{place}" if place in typed else f"{cell}::varchar as c{place}")
     relation.select(", ".join(kept)).create(role)
     rows = database.execute(f"select columns(*)::varchar from {role} limit {HEAD_ROWS}").fetchall()
     head = [[(cell or "").strip() for cell in row] for row in rows]
@@ -74,6 +83,7 @@ def _from_arrays(database: Any, role: str, name: str, names: list[str], arrays: 
     rows = len(arrays[0])
     if any(len(array) != rows for array in arrays):
         raise InputError(f"{name} cannot be read. Its columns must all have one length.")
+    arrays = [array / np.timedelta64(1, "s") if array.dtype.kind == "m" else array for array in arrays]
     typed = frozenset(place for place, array in enumerate(arrays) if array.dtype.kind in "iuf")
     numbers = {place: np.ma.filled(arrays[place].astype(float), np.nan) for place in typed}
     texts = {place: _spelt(array) for place, array in enumerate(arrays) if place not in typed}

@@ -36,10 +36,13 @@ def candidates(table: Table, asked: str | None, earlier: str | None, taken: Coll
     """`earlier` is the id column of training, and `taken` names columns that have another role."""
     if asked is not None:
         return Candidates(table, [table.column(asked, "Name the right one with --id.")], True)
-    if earlier and (place := table.named(earlier)) is not None:
-        return Candidates(table, [place], True)
-    others = {table.named(name) for name in taken if name is not None}
     usual = _usual(table)
+    # Every frame has a nameless index, so one that served by default does not pass over a column of ids.
+    if earlier or (earlier == "" and not usual):
+        place = table.named(earlier, "") if earlier == "index" else table.named(earlier)
+        if place is not None:
+            return Candidates(table, [place], True)
+    others = {table.named(name) for name in taken if name is not None}
     named = [place for place, name in enumerate(table.columns) if _names_nodes(name) and place not in others]
     nameless = [place for place, name in enumerate(table.columns) if names.is_nameless(name)]
     first = next((place for place in range(len(table.columns)) if place not in nameless), 0)
@@ -58,21 +61,23 @@ def choose(found: Candidates, edges: Table, ends: Sequence[int]) -> int:
     wanted = id_set(np.concatenate([edges.distinct(end) for end in ends]))
     held = {column: len(wanted & ids) for column, ids in found.ids.items()}
     fitting = [column for column, count in held.items() if 2 * count >= len(wanted)]
-    if any(names.is_id(table.columns[column]) for column in held):
-        # Beside a column of ids, row numbers match by chance, unless they alone hold every end.
-        named = [column for column in fitting if not names.is_nameless(table.columns[column])]
-        is_outdone = not usual and any(held[column] == len(wanted) for column in fitting)
-        if not named or not is_outdone or any(held[column] == len(wanted) for column in named):
-            fitting = named
+    # Row numbers hold many ends by chance, so beside other candidates they count only if they hold all.
+    if any(not names.is_nameless(table.columns[column]) for column in held):
+        nameless = [column for column in fitting if names.is_nameless(table.columns[column])]
+        chance = [
+            column for column in nameless if usual or (held[column] < len(wanted) and _counts_rows(found, column))
+        ]
+        fitting = [column for column in fitting if column not in chance]
     if not fitting and not all(map(is_number, wanted)):  # Text does not match by chance, so any column may be tried.
         held = {column: len(wanted & ids) for column, ids in _id_sets(table, _text_columns(table)).items()}
         fitting = [column for column, count in held.items() if 2 * count >= len(wanted)]
     if not fitting:
         return found.columns[0]
     best = [column for column in fitting if held[column] == max(held[other] for other in fitting)]
-    likely = _likeliest(table, best, usual, [edges.columns[end] for end in ends])
-    # A column with a usual name is not passed over in silence.
-    likely += [column for column in fitting if column in usual and column not in best]
+    end_names = [edges.columns[end] for end in ends]
+    likely = _likeliest(table, best, usual, end_names)
+    # A likelier column that lacks a few ends is not passed over in silence, since the fault may be in the edges.
+    likely += [column for column in _likeliest(table, fitting, usual, end_names) if column not in best]
     if any(not np.array_equal(table.texts(column), table.texts(likely[0])) for column in likely[1:]):
         raise InputError(
             f"{table.name}: each of {table.titles(likely)} could be the column of ids that the edges refer to. "
@@ -81,8 +86,12 @@ def choose(found: Candidates, edges: Table, ends: Sequence[int]) -> int:
     return likely[0]
 
 
+def _counts_rows(found: Candidates, column: int) -> bool:
+    return all(id.isdecimal() and int(id) <= len(found.table) for id in found.ids[column])
+
+
 def _likeliest(table: Table, best: list[int], usual: list[int], end_names: list[str]) -> list[int]:
-    """Of the columns that hold the ends equally well, those whose names say most."""
+    """Of some columns, those whose names say most."""
     end_words = {word for name in end_names for word in names.words(name)} & names.NODES
     titles = {column: table.columns[column] for column in best}
     ranks = (

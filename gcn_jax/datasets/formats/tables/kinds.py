@@ -36,17 +36,22 @@ def kind_of(table: Table, column: int, values: np.ndarray, asked: str | None) ->
     if not asked and _is_code_name(name) and all(len(text) <= 12 for text in sample):
         return "code"
     if all(map(cells.is_number, sample)) and any(re.fullmatch(cells.PADDED, text) for text in distinct):
-        if asked or (names.is_measure(name) and len(distinct) > FEW_VALUES):
+        lengths = set(map(len, distinct))
+        has_one_width = all(map(str.isdecimal, distinct)) and (len(lengths) == 1 or min(lengths) >= 3)
+        if asked or not has_one_width or (names.is_measure(name) and len(distinct) > FEW_VALUES):
             return "number"
         return "id" if rarely_repeats and filled >= FEW_VALUES else "code"
     if amounts.are_amounts([*sample, *_words_among(table, column, values)] if is_mostly_numbers else sample):
         return "amount"
+    # A list of one entry, or of 136 354, reads as a number too.
+    others = [text for text in sample if not cells.is_number(text)]
+    lists = sum(map(tokens.is_number_list, others))
+    if 2 * lists > len(others) >= len(sample) / 10 and not _is_key_name(name):
+        return _kind_of_number_lists(table, column, distinct, asked)
     if is_mostly_numbers:
         return "number"
     if times.are_times(table, sample):
         return "time"
-    if 2 * sum(map(tokens.is_number_list, sample)) > len(sample) and not _is_key_name(name):
-        return _kind_of_number_lists(table, column, distinct, asked)
     if asked:
         return "number"
     return _kind_of_words(name, distinct, sample, int(filled))
@@ -107,6 +112,11 @@ def _are_unix(values: np.ndarray) -> bool:
 
 
 def _kind_of_number_lists(table: Table, column: int, distinct: list[str], asked: str | None) -> str:
+    if "..." in distinct[0]:
+        raise InputError(
+            f"{table.where(column)}: the vectors were cut short with ... when they were saved. Save them as lists, or "
+            "as Parquet; or name the column in --ignore."
+        )
     if asked or any("." in text or "-" in text for text in distinct):
         return "vector"
     lists = [found for found in map(tokens.items, distinct) if found]
@@ -135,7 +145,7 @@ def _kind_of_words(name: str, distinct: list[str], sample: list[str], filled: in
     rarely_repeats = len(distinct) > filled / 2
     length = statistics.mean(len(tokens.words(text)) for text in sample)
     is_spaced = any(" " in text or not text.isascii() for text in sample)
-    if is_spaced and not names.is_id(name):
+    if is_spaced and not _is_key_name(name):
         is_prose = length >= 4 and (has_many or rarely_repeats)
         if is_prose or (length > 1 and rarely_repeats and filled >= FEW_VALUES):
             return "text"

@@ -118,7 +118,7 @@ def open_structure(
         else:
             id_place = id_column.choose(candidates, edge_table, pair)
             node_ids, order = ids.of_nodes(node_table, id_place, rules.ids_as_typed)
-            columns["id"] = node_table.columns[id_place]
+            columns["id"] = node_table.columns[id_place] if reading.id is None else node_table.title(id_place)
             notes.append(_summary(node_table, {"id": node_table.title(id_place)}))
         if not len(node_ids):
             raise InputError(f"{(edge_table if node_table is None else node_table).name} has no rows below its header.")

@@ -17,8 +17,9 @@ MAX_ITEMS = 2**16
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese put no spaces between words.
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
 _BRACKETED = re.compile(r"(?s)(?:array\(|tensor\()?[\[({](.*?)[\])}]\)?")
-_NUMBER = r"([-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|nan|NaN|NULL|None)"
+_NUMBER = r"([-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|nan|NaN|NULL|None|\.\.\.)"
 _NUMBERS = re.compile(rf"\s*{_NUMBER}([\s,;|]+{_NUMBER})*+[\s,;|]*")
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # As a list of NumPy's numbers is printed.
 _TO_SPACES = str.maketrans(",;|", "   ")
 
 
@@ -97,6 +98,8 @@ def read_vectors(table: Table, column: int, length: int) -> np.ndarray:
 
 
 def _inner(text: str) -> str:
+    if "np." in text:
+        text = _NUMPY_SCALAR.sub(r"\1", text)
     if text[:1] in "[({" and text[-1:] in "])}":
         return text[1:-1]
     found = _BRACKETED.fullmatch(text)
