@@ -75,8 +75,8 @@ def fit_time(name: str, values: np.ndarray, train: Any, order: str | None) -> Fe
         return None
     known = values[train][~np.isnan(values[train])]
     cycles = [cycle for cycle, period in PERIODS.items() if np.ptp(known) >= 2 * period and np.ptp(known % period)]
-    if known.min() >= 0 and known.max() < DAY and np.ptp(known):  # Times of day.
-        cycles = ["day"]
+    if known.min() >= 0 and known.max() < 10 * PERIODS["year"]:  # Times of day, or durations.
+        cycles = ["day"] if known.max() < DAY and np.ptp(known) else []
     return replace(feature, cycles=cycles)
 
 

@@ -16,7 +16,7 @@ from gcn_jax.datasets.formats.tables.stores import ArrayStore, SqlStore, cleaned
 from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, WIDE_HEAD_ROWS, Table
 from gcn_jax.errors import InputError
 
-_NUMERIC = r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal|interval"
+_NUMERIC = r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal"
 
 
 def from_frame(database: Any, role: str, name: str, frame: Any) -> Table:
@@ -66,12 +66,8 @@ def _as_array(column: Any) -> np.ndarray:
 
 
 def _from_relation(database: Any, role: str, name: str, names: list[str], relation: Any) -> Table:
-    kinds = [kind.id for kind in relation.types]
-    typed = frozenset(place for place, kind in enumerate(kinds) if re.fullmatch(_NUMERIC, kind))
-    kept = []
-    for place, kind in enumerate(kinds):
-        cell = f"epoch(#{place + 1})" if kind == "interval" else f"#{place + 1}"
-        kept.append(f"{cell} as c{place}" if place in typed else f"{cell}::varchar as c{place}")
+    typed = frozenset(place for place, kind in enumerate(relation.types) if re.fullmatch(_NUMERIC, kind.id))
+    kept = (f"#{place + 1}{'' if place in typed else '::varchar'} as c{place}" for place in range(len(names)))
     relation.select(", ".join(kept)).create(role)
     rows = database.execute(f"select columns(*)::varchar from {role} limit {HEAD_ROWS}").fetchall()
     head = [[(cell or "").strip() for cell in row] for row in rows]

@@ -41,6 +41,8 @@ def kind_of(table: Table, column: int, values: np.ndarray, asked: str | None) ->
         if asked or not has_one_width or (names.is_measure(name) and len(distinct) > FEW_VALUES):
             return "number"
         return "id" if rarely_repeats and filled >= FEW_VALUES else "code"
+    if not is_mostly_numbers and times.are_times(table, sample):
+        return "time"
     if amounts.are_amounts([*sample, *_words_among(table, column, values)] if is_mostly_numbers else sample):
         return "amount"
     # A list of one entry, or of 136 354, reads as a number too.
@@ -50,8 +52,6 @@ def kind_of(table: Table, column: int, values: np.ndarray, asked: str | None) ->
         return _kind_of_number_lists(table, column, distinct, asked)
     if is_mostly_numbers:
         return "number"
-    if times.are_times(table, sample):
-        return "time"
     if asked:
         return "number"
     return _kind_of_words(name, distinct, sample, int(filled))

@@ -88,8 +88,8 @@ def _number_columns(
 ) -> set[int]:
     """The columns that seem to hold plain numbers, and whose text will hardly be needed."""
     asked = set(map(cells.name_key, hints.texts))
-    fractions = set()
-    integers = set()
+    fractions: set[int] = set()
+    integers: set[int] = set()
     for place, (name, *column) in enumerate(zip(columns, *body[:NUMBER_ROWS], strict=False)):
         filled = [cell for cell in column if cell.lower() not in cells.MISSING]
         if place and filled and cells.name_key(name) not in asked and all(map(_PLAIN_NUMBER.fullmatch, filled)):

@@ -1,4 +1,4 @@
-"""Dates and times of day, as seconds. DuckDB parses them."""
+"""Dates, times of day and durations, as seconds. DuckDB parses them."""
 
 import itertools
 import re
@@ -17,13 +17,15 @@ ORDERS = {"dmy": ("%d", "%m", "%y"), "mdy": ("%m", "%d", "%y"), "ymd": ("%y", "%
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p")
 _SPELT = ("%d %b %Y", "%b %d, %Y", "%b %d %Y", "%d-%b-%y", "%d-%b-%Y", "%d%b%Y", "%b %Y", "%b-%Y", "%A, %b %d, %Y")
 _OTHERS = ("%Y-%m", "%m/%Y", "%Y%m%d", "%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S %Z")
+_DURATION = "try_cast(replace(cell, '+', '') as interval)"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _NUMBERED = r"[0-9]{1,2}(?P<mark>[-/.])[0-9]{1,2}(?P=mark)([0-9]{2}|[0-9]{4})"
 _VERSION = r"([0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}"
 _SHAPE = re.compile(
-    rf"(?i)(?!{_VERSION}$)({_NUMBERED}|[0-9]{{4}}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}})([ T,].*)?|(19|20)[0-9]{{2}}-[01][0-9]"
+    rf"(?i)(?!{_VERSION}$)({_NUMBERED}|[0-9]{{4}}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,2}})([ T,].*)?"
+    r"|(19|20)[0-9]{2}-[01][0-9]"
     rf"|[01]?[0-9]/(19|20)[0-9]{{2}}|[\w, -]{{0,12}}{_MONTH}[\w ,:+-]{{0,24}}[0-9]{{2}}[\w ,:+-]{{0,16}}"
-    r"|[0-9]+:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?( ?[ap]m)?|[0-9]+ days? [0-9:.]+"
+    r"|[0-9]+:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?( ?[ap]m)?|(-?[0-9]+ (year|month|day)s? ?)+[-+]?[0-9:.]*"
 )
 
 
@@ -74,7 +76,9 @@ def seconds(table: Table, texts: np.ndarray, order: str | None) -> np.ndarray:
         "then epoch(try_cast(cell as timestamptz))",
         f"when regexp_matches(cell, '^[0-9]{{4}}[-/.][0-9]+[-/.]') then {_parsed(_numbered(('%Y', '%m', '%d')))}",
         f"when regexp_matches(cell, '(?i)^[0-9:]+ ?[ap]m$') then {_parsed(_CLOCKS)} - epoch(date '1900-01-01')",
-        "when regexp_matches(cell, '^[0-9]+(:| days? )') then epoch(try_cast(cell as interval))",
+        # DuckDB spells a frame's duration in years of 360 days, but counts them as 365.25.
+        f"when regexp_matches(cell, '^-?[0-9]+(:| year| month| day)') then epoch({_DURATION}) "
+        f"- {5.25 * DAY} * year({_DURATION})",
     ]
     if order:
         long_year = [part.replace("%y", "%Y") for part in ORDERS[order]]
