@@ -189,3 +189,15 @@ def test_a_graph_file_brings_its_own_nodes(tmp_path):
     scipy.io.mmwrite(path := tmp_path / "matrix.mtx", scipy.sparse.coo_array(([1], ([0], [1])), (3, 3)))
     assert pairs(path, {"id": [2, 1, 0]}) == {("0", "1")}
     assert pairs(path, {"id": [3, 2, 1]}) == {("1", "2")}
+
+
+@pytest.mark.parametrize("combine", ["max", "sum"])
+def test_repeats_and_mutual_pairs_are_counted(combine):
+    rows = np.random.default_rng(1).integers(12, size=(150, 2))
+    listed = set(map(tuple, rows.tolist()))
+    mirrored = {(other, one) for one, other in listed}
+    read = read_contents({"source": rows[:, 0], "target": rows[:, 1]}, None, TableOptions(combine_edges=combine))
+    assert read.repeats == len(rows) - len(listed)
+    assert f"added {len(mirrored - listed)} reverse edges" in read.notes
+    mutual = sum(one < other for one, other in listed & mirrored)
+    assert any(note.startswith(f"{mutual} pairs listed both ways") for note in read.notes)

@@ -1,6 +1,6 @@
 """Graphs from lists of edges."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import jax
 import numpy as np
@@ -104,19 +104,31 @@ def merge_edges(graph: GraphsTuple, *, combine: Combine = "max") -> GraphsTuple:
     return _merge(graph, *_concrete_ends(graph), combine)
 
 
-def simplified(listed: GraphsTuple, directed: bool, combine: Combine = "max") -> tuple[GraphsTuple, int, list[str]]:
+def simplified(
+    listed: GraphsTuple, directed: bool, combine: Literal["max", "sum"] = "max"
+) -> tuple[GraphsTuple, int, list[str]]:
     """The graph without repeats and, unless directed, with every reverse edge; the count of repeats; and notes."""
     values: Any = listed.edges
     adds_up = combine == "sum" and values is not None
     if adds_up:  # In double precision, the order of the rows does not show in the sums.
         listed = listed._replace(edges=values.astype(np.float64))
-    distinct = merge_edges(listed if directed else listed._replace(edges=None), combine=combine)
-    graph = distinct if directed else to_undirected(listed, combine=combine)
+    if directed:
+        graph = merge_edges(listed, combine=combine)
+        distinct = len(graph.senders)
+        mutual = 0
+    else:
+        # Merging each row's direction along with its values tells which pairs were listed both ways.
+        senders, receivers = _concrete_ends(listed)
+        directions = senders < receivers, senders > receivers
+        pairs = joined_pairs(listed._replace(edges=(listed.edges, *directions)), combine)
+        merged, upward, downward = cast(Any, pairs.edges)
+        mutual = int(np.count_nonzero(np.logical_and(upward, downward)))
+        distinct = len(pairs.senders) + mutual
+        graph = with_mirror_images(pairs._replace(edges=merged))
     if adds_up:
         graph = graph._replace(edges=np.asarray(graph.edges, values.dtype))
-    repeats = len(listed.senders) - len(distinct.senders)
-    added = len(graph.senders) - len(distinct.senders)
-    mutual = 0 if directed else (np.count_nonzero(distinct.senders != distinct.receivers) - added) // 2
+    repeats = len(listed.senders) - distinct
+    added = len(graph.senders) - distinct
     counts = {
         "merged {:,} repeated edges": repeats,
         "added {:,} reverse edges": added,

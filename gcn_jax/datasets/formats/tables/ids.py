@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -85,6 +86,8 @@ def node_numbers(end: End, ids: np.ndarray) -> np.ndarray:
     """For each edge, the node that it names, or -1."""
     database = end.table.database
     cells = end.table.store.query(end.column)
+    if not end.prefix and (looked_up := _look_up_integers(database, cells, ids)) is not None:
+        return looked_up
     numbers = np.full(len(end.table), -1, np.int32)
     if not end.prefix:  # Most files match without being cleaned.
         query = f"select place, ids.rowid::int as node from {cells} join ids on cell = id"
@@ -103,6 +106,21 @@ def node_numbers(end: End, ids: np.ndarray) -> np.ndarray:
     joined = database.execute(query).fetchnumpy()
     numbers[joined["place"]] = np.array(nodes, np.int32)[joined["spelling"]]
     return numbers
+
+
+def _look_up_integers(database: Any, cells: str, ids: np.ndarray) -> np.ndarray | None:
+    """Where ids and cells are all small integers in plain spelling, an array takes the place of the join."""
+    if not ids[0].isdecimal():
+        return None
+    plain = "coalesce(if(try_cast({0} as int)::varchar = {0}, try_cast({0} as int), -1), -1) as number"
+    values = database.execute(f"select {plain.format('id')} from ids").fetchnumpy()["number"]
+    if values.min() < 0 or values.max() > 16 * len(ids):
+        return None
+    nodes = np.full(values.max() + 2, -1, np.int32)  # The last entry serves every other cell.
+    nodes[values] = np.arange(len(ids))
+    wanted = database.execute(f"select {plain.format('cell')} from {cells}").fetchnumpy()["number"]
+    numbers = nodes[wanted.clip(-1, len(nodes) - 1)]
+    return numbers if numbers.min(initial=0) >= 0 else None
 
 
 def unknown_id(end: End, numbers: np.ndarray, nodes: Table | None, ids: np.ndarray, mend: str) -> InputError:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from jraph import GraphsTuple
@@ -13,7 +13,7 @@ from gcn_jax.datasets.formats.tables.ids import id_order
 from gcn_jax.datasets.formats.tables.options import Reading
 from gcn_jax.datasets.formats.tables.structure import Rules, Structure, open_structure
 from gcn_jax.errors import InputError
-from gcn_jax.graph.build import Combine, merge_edges, simplified
+from gcn_jax.graph.build import merge_edges, simplified
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Schema:
     features: Sequence[Feature]
     edge_features: Sequence[Feature] = field(default_factory=list)
     listed_features: int = 0
-    combine: Combine = "max"
-    decimal: Any = None
+    combine: Literal["max", "sum"] = "max"
+    decimal: Literal["point", "comma"] | None = None
     decimals: dict[str, str] = field(default_factory=dict)
     drop_unknown: bool = False
     version: int = 2
