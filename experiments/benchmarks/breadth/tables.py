@@ -88,7 +88,7 @@ def _seconds(command: list[Any], folder: Path, variables: dict[str, str]) -> flo
 
 
 def reading(parent: Path) -> Iterator[str]:
-    """`read_tables` beside the pandas lines of the peer's script, which here leave out making the graph undirected."""
+    """`read_tables` beside the peer's pandas script, with NumPy in the place of PyTorch."""
     import pandas
 
     import gcn_jax as gj
@@ -96,14 +96,15 @@ def reading(parent: Path) -> Iterator[str]:
     def ours(folder: Path) -> None:
         gj.read_tables(folder / "edges.csv", folder / "nodes.csv", label="kind")
 
-    def script(folder: Path) -> np.ndarray:
+    def script(folder: Path) -> tuple[Any, ...]:
         nodes = pandas.read_csv(folder / "nodes.csv", index_col="id")
         edges = pandas.read_csv(folder / "edges.csv")
-        for end in ("source", "target"):
-            nodes.index.get_indexer(edges[end])
+        ends = np.stack([nodes.index.get_indexer(edges[end]) for end in ("source", "target")])
+        keys = np.sort(ends * len(nodes) + ends[::-1], axis=None)
+        undirected = np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(nodes))
         pandas.factorize(nodes.pop("kind"))
         x = nodes.to_numpy(np.float32)
-        return (x - x.mean(0)) / x.std(0)
+        return undirected, (x - x.mean(0)) / x.std(0)
 
     folders = {graph: exported(graph, parent) for graph in ("wide", "star", "path", "many")}
     for width in (5_000, 50_000):
