@@ -1,5 +1,6 @@
 """The depth study of Kipf & Welling (2017, Appendix B), with over-smoothing measured."""
 
+import dataclasses
 import itertools
 from typing import Any
 
@@ -42,7 +43,8 @@ def main() -> None:
     rows = [{"Layers": str(depth)} for depth in DEPTHS]
     for (accuracy, smoothing), name in zip(axes.T, DATASETS, strict=True):
         data = gj.datasets.load(name)
-        data, laplacian = data.with_splits(*folds(data.labels)), gj.laplacian(data.graph, self_loops="add")
+        data = dataclasses.replace(data, draw_validation=False).with_splits(*folds(data.labels))
+        laplacian = gj.laplacian(data.graph, self_loops="add")
         for residual, label in ((False, "plain"), (True, "residual")):
             scores, quotients = np.zeros((len(DEPTHS), FOLDS)), np.zeros(len(DEPTHS))
             for (place, depth), fold in itertools.product(enumerate(DEPTHS), range(FOLDS)):

@@ -101,7 +101,8 @@ def main(seeds: int = 4, held_out: tuple[int, ...] = ()) -> None:
     x, actions, subjects = clips()
     names, labels = np.unique(actions, return_inverse=True)
     tested = np.isin(subjects, held_out) if held_out else subjects % 2 == 0
-    data = gj.datasets.Signals(partitions(), x, labels, gj.Split((subjects % 2 == 1) & ~tested, test=tested))
+    split = gj.Split((subjects % 2 == 1) & ~tested, test=tested)
+    data = gj.datasets.Signals(partitions(), x, labels, split, draw_validation=False)
     recipe = {"optimizer": cosine_adam, "epochs": EPOCHS, "batch_size": BATCH, "seeds": seeds}
     networks = {"ST-GCN": Network(True), "The same over time, with no graph": Network(False)}
     results = {name: gj.train(data, model=network, **recipe) for name, network in networks.items()}

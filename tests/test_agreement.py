@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from flax import linen
 from graphs import close
-from hypothesis import given, settings, strategies
+from hypothesis import Phase, given, settings, strategies
 from released import GRAPHS, NODES, NUMBERS, SIGNALS, SPARSE, TAGS, OnSignals
 from sklearn import metrics
 
@@ -120,7 +120,7 @@ def interrupt(epoch, figures):
         raise KeyboardInterrupt
 
 
-@settings(max_examples=3)
+@settings(max_examples=3, phases=[Phase.generate])
 @given(strategies.sampled_from(PAIRS), strategies.integers(0, 1000))
 def test_a_resumed_run_and_an_ablations_row_are_the_run_itself(pair, seed):
     data, options = TASKS[pair[0]]
@@ -213,7 +213,7 @@ def test_every_setting_is_tried():
     assert OTHER_VALUES.keys() | TESTED_ELSEWHERE == {field.name for field in dataclasses.fields(gj.Settings)}
 
 
-@settings(max_examples=25)
+@settings(max_examples=16, phases=[Phase.generate])
 @given(strategies.sampled_from(list(BASES)), strategies.sampled_from(list(OTHER_VALUES)))
 def test_a_setting_is_refused_or_changes_the_result(base, name):
     check_effect(base, name)

@@ -16,6 +16,7 @@ import gcn_jax as gj
 from gcn_jax.datasets.formats.tables.options import Reading, TableOptions
 from gcn_jax.datasets.formats.tables.reading import read_contents
 from gcn_jax.datasets.formats.tables.schema import Schema
+from gcn_jax.predict.training_graph import in_training_order
 
 COUNT = 120
 RNG = np.random.default_rng(0)
@@ -239,7 +240,7 @@ def test_the_order_of_rows_changes_no_rule_and_no_graph():
     for seed in range(2):
         tables = [table.sample(frac=1, random_state=seed) for table in (edges, nodes)]
         data = gj.read_tables(*tables, label="kind", combine_edges="sum")
-        graph = data.schema.renumbered(data.graph, data.ids)[1]
+        graph = in_training_order(data.graph, data.ids, [])[1]
         parts = [set(data.ids[part]) for part in data.split]
         found.append([data.schema, parts, *(array.tolist() for array in graph[:4])])
     assert found[0] == found[1]

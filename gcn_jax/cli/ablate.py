@@ -36,7 +36,7 @@ def ablate(
 
     Args:
         dataset: One or more names from `gcn-jax datasets`, or paths.
-        edges: In place of those, your own table of edges.
+        edges: In place of those, your own table of edges, or a graph file.
         nodes: Its table of nodes.
         tables: How to read them.
         vary: A setting and its values, such as dropout=0.2,0.5. With --samples, also a range, such as

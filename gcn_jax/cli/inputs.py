@@ -27,6 +27,15 @@ def load_and_describe(name: str, task: str | None = None) -> Any:
     return data
 
 
+def load_with_any_labels(name: str, task: str | None = None) -> Any:
+    from gcn_jax.datasets.labels import NoLabelsError
+
+    try:
+        return load_and_describe(name, task)
+    except NoLabelsError:
+        return load_and_describe(name, "link")
+
+
 def read_and_describe(edges: Path | None, nodes: Path | None, options: TableOptions, task: str | None) -> Any:
     from gcn_jax.datasets.formats.tables.reading import read_tables
 

@@ -2,9 +2,8 @@
 
 import json as json_format
 from pathlib import Path
-from typing import Any
 
-from gcn_jax.cli.inputs import check_source, load_and_describe, show
+from gcn_jax.cli.inputs import check_source, load_with_any_labels, show
 from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import InputError
 
@@ -41,7 +40,7 @@ def inspect(
     if out:
         check_file(out, overwrite)
     if dataset:
-        found = inspection.inspect(_load_with_any_labels(dataset))
+        found = inspection.inspect(load_with_any_labels(dataset))
     else:
         read = read_contents(edges, nodes, tables)
         show(read.notes)
@@ -51,12 +50,3 @@ def inspect(
         with atomically(out) as path:
             found.draw(path)
     return 0
-
-
-def _load_with_any_labels(name: str) -> Any:
-    from gcn_jax.datasets.labels import NoLabelsError
-
-    try:
-        return load_and_describe(name)
-    except NoLabelsError:
-        return load_and_describe(name, "link")

@@ -5,7 +5,7 @@ from typing import Any
 
 import tyro
 
-from gcn_jax.cli.inputs import check_source, load_and_describe, show
+from gcn_jax.cli.inputs import check_source, load_with_any_labels, show
 from gcn_jax.datasets.formats.tables.options import Reading
 from gcn_jax.errors import InputError
 
@@ -28,7 +28,7 @@ def predict(
     Args:
         model: The folder that `gcn-jax train --out` wrote.
         out: The file for each node's, graph's or pair's prediction: CSV, or TSV or Parquet if it ends so.
-        edges: The table of edges. The model does not keep its graph, so for a grown one, old and new alike.
+        edges: The table of edges, or a graph file. For a grown graph, it must hold the old edges as well as the new.
         nodes: The table of nodes. Its columns are matched by name; it needs no labels.
         dataset: In place of tables, for a model that was trained with --dataset.
         pairs: For a model of links, a table of the pairs of nodes to score.
@@ -53,7 +53,7 @@ def predict(
 
     taken = [
         path.expanduser().resolve()
-        for path in (model, model / MODEL_FILE, edges, nodes, pairs, Path(dataset or ""))
+        for path in (model, model / MODEL_FILE, edges, nodes, pairs, tables.feature_file, Path(dataset or ""))
         if path
     ]
     for path in outputs.values():
@@ -70,7 +70,7 @@ def predict(
     elif own and mapped.holds(own):
         prediction = trained.predict(mapped.read_graph(own), **asking)
     elif dataset:
-        prediction = trained.predict(load_and_describe(dataset, trained.settings.task), **asking)
+        prediction = trained.predict(load_with_any_labels(dataset, trained.settings.task), **asking)
     elif trained.task.unit == "graph":
         raise InputError("The model predicts for whole graphs; pass them with --dataset, in the TU format.")
     else:

@@ -27,8 +27,8 @@ def train(
     """Train a model on a graph and print its scores.
 
     Args:
-        dataset: A name from `gcn-jax datasets`, or the path of a .npz file, .npy files, or TU's or OGB's layout.
-        edges: In place of that, your own table of edges: CSV, TSV, an edge list, Parquet or LINQS.
+        dataset: A name from `gcn-jax datasets`, or the path of a graph file, of arrays, or of TU's or OGB's layout.
+        edges: In place of that, your own table of edges: CSV, TSV, an edge list, Parquet, LINQS or a graph file.
         nodes: Its table of nodes, with ids, labels and any features.
         tables: How to read them.
         settings: What is not given comes from the recipe: the paper's on the paper's data, else a general one.

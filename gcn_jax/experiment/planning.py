@@ -99,6 +99,13 @@ def make_plan(source: Any, settings: Settings, changes: dict[str, Any]) -> Plan:
 
 def refuse_ineffective(plans: Sequence[Plan], asked: Collection[str]) -> None:
     """Refuses a setting that the other settings, or the data, leave without effect in every one of the plans."""
+    schemas = [getattr(plan.data, "schema", None) for plan in plans]
+    with_edge_features = [plan for plan, schema in zip(plans, schemas, strict=True) if schema and schema.edge_features]
+    if with_edge_features and not any(plan.blueprint.traits.reads_edge_features for plan in with_edge_features):
+        raise InputError(
+            f"The model {plans[0].blueprint.name} reads no edge features; choose gin or a model of your own, or leave "
+            "--edge-features out."
+        )
     reasons = [_ineffective_settings(plan) for plan in plans]
     for name, reason in reasons[0].items():
         if name in asked and all(name in others for others in reasons):

@@ -208,7 +208,7 @@ def _same_through_loader(plan: Plan, batch: Batch, loader: Any) -> bool:
             apply = Program(functools.partial(loop.outputs_of, trainer, hyperparameters), "trial", lightly=True)
             try:
                 return _close(loader.outputs(functools.partial(apply, state)), apply(state, batch), plan)
-            except (TypeError, ValueError):  # The shapes of a block do not suit the layers.
+            except Exception:  # The layers take the whole graph, so it is the blocks that do not suit them.
                 return False
 
         def both(batch: Batch, loader: Any) -> Any:

@@ -105,6 +105,11 @@ class Model(linen.Module):
 
     traits: ClassVar[Traits] = Traits(reads_edge_features=True)
 
+    @property
+    def depends_on_node_order(self) -> bool:
+        """Whether the nodes' numbers affect the outputs, as when they break ties between neighbours."""
+        return False
+
     @linen.nowrap
     def prepare(self, graph: GraphsTuple) -> Any:
         """Returns what the model is called with in place of the graph, which may be any pytree."""

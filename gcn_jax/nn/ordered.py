@@ -35,6 +35,10 @@ class OrderedNet(Stack):
     traits = Traits("ordered", unused=("edge_dropout",))
     one_hop = True
 
+    @property
+    def depends_on_node_order(self) -> bool:
+        return True
+
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:
         return ordered_neighbors(graph, self.neighbors)

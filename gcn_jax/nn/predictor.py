@@ -51,6 +51,7 @@ class Predictor(linen.Module):
         train: bool = False,
         node_mask: Array | None = None,
         only_layer: int | None = None,
+        input_row: jax.ShapeDtypeStruct | None = None,
     ) -> jax.Array:
         if self.readout and isinstance(operators, GraphsTuple):
             n_node = operators.n_node
@@ -62,7 +63,7 @@ class Predictor(linen.Module):
         if node_mask is not None and accepts(self.body, "node_mask"):
             options["node_mask"] = node_mask
         if only_layer is not None:
-            options["only_layer"] = only_layer
+            options |= {"only_layer": only_layer, "input_row": input_row}
         x = self.body(operators, x, train=train, **options)
         if only_layer is not None and only_layer < self.body.layers - 1:
             return x

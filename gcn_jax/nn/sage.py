@@ -81,6 +81,10 @@ class SAGE(Stack):
     def neighborhood(self) -> dict[str, Any]:
         return _neighborhood(self.aggregator)
 
+    @property
+    def depends_on_node_order(self) -> bool:
+        return self.aggregator == "lstm"
+
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:
         return _neighbors(graph, self.aggregator)

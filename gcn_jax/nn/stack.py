@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import linen
 from jraph import GraphsTuple
@@ -14,7 +15,7 @@ from gcn_jax.functional.dropout import drop_edges
 from gcn_jax.graph.checks import count_nodes
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of
-from gcn_jax.nn.model import Model, setting, visible_graph
+from gcn_jax.nn.model import Model, setting, traits_of, visible_graph
 from gcn_jax.nn.norm import Norm, normalized
 from gcn_jax.operators.adjacency import operator_with_features
 from gcn_jax.operators.features import as_features
@@ -165,12 +166,16 @@ class Stack(Model):
         train: bool = False,
         node_mask: Array | None = None,
         only_layer: int | None = None,
+        input_row: jax.ShapeDtypeStruct | None = None,
     ) -> jax.Array:
         """Returns the logits, given a GraphsTuple, what `prepare` returned, or a list with an operator for each layer.
 
         With `only_layer`, it returns that layer's output in evaluation, given its block and the layer's input.
+        Layers that leave their names to Flax then also need `input_row`, which describes one node's features.
         """
         if only_layer is not None:
+            if input_row is not None and traits_of(type(self)).name is None:
+                self._use_up_names(only_layer, operators, input_row)
             out = self._layer(only_layer, operators, _as_input(x, operators), False, 0.0, None)
             return out if only_layer == self.layers - 1 else self._activated(only_layer, out, x)
         operators = self._one_for_each_layer(operators, x, train)
@@ -193,6 +198,14 @@ class Stack(Model):
             if index == 0 and self.is_initializing():
                 self.sow("intermediates", "first_layer", Static(tuple(self.variables.get("params", ()))))
         return x
+
+    def _use_up_names(self, layers: int, block: Operator, input_row: jax.ShapeDtypeStruct) -> None:
+        """Flax numbers unnamed modules as they are made, so the earlier layers are traced too. XLA drops their work."""
+        row = input_row
+        for index in range(layers):
+            x = jnp.zeros((block.shape[1], *row.shape), row.dtype)
+            out = self._activated(index, self._layer(index, block, x, False, 0.0, None), x)
+            row = jax.ShapeDtypeStruct(out.shape[1:], out.dtype)
 
     def _layer(self, index: int, operator: Any, x: Any, train: bool, rate: Array, node_mask: Array | None) -> jax.Array:
         last = index == self.layers - 1

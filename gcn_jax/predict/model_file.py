@@ -41,6 +41,7 @@ def write_model(model: TrainedModel, path: Path) -> None:
         **{name: getattr(model, name) for name in PLAIN_FIELDS},
         "schema": model.schema and dataclasses.asdict(model.schema),
         "home": tied and {"ids": tied.ids, "edges": tied.edges},
+        "node_order": model.node_order,
         "trial": _trial_outputs(model) if model.is_own else None,
         "versions": environment()["versions"],
     }
@@ -92,6 +93,7 @@ def load_model(path: str | Path, *, model: Any = None, learner: Any = None, **fi
         fields=fields,
         features=record.get("features"),
         column_is_weights="task" in record,  # Before the task was recorded, such a column was ignored.
+        node_order=record.get("node_order"),
         head_norm=_head_norm(saved["variables"]),
         **saved,
     )

@@ -23,13 +23,13 @@ from gcn_jax.experiment.result import Result
 from gcn_jax.experiment.settings import Settings
 from gcn_jax.graph.checks import count_features
 from gcn_jax.loaders.features import FeatureForm
-from gcn_jax.nn.model import traits_of, visible_graph
+from gcn_jax.nn.model import Model, traits_of, visible_graph
 from gcn_jax.nn.norm import Norm
 from gcn_jax.predict.evaluator import Evaluator
 from gcn_jax.predict.loaded import LoadedGraph, from_receptive_fields
 from gcn_jax.predict.prediction import Prediction, attention_table, interpreted, scored_pairs
 from gcn_jax.predict.sources import ids_of, read_graph, read_pairs
-from gcn_jax.predict.training_graph import TrainingGraph, edge_digest
+from gcn_jax.predict.training_graph import TrainingGraph, edge_digest, in_training_order
 from gcn_jax.tasks.task import Task
 from gcn_jax.training.learner import Learner
 
@@ -57,6 +57,7 @@ class TrainedModel:
         features: The form in which your code got the features.
         column_is_weights: Whether a single column in `graph.edges` holds weights, if it takes no edge features.
         head_norm: The norm before the readout, where the body's settings do not give it.
+        node_order: For a model of tables that depends on the order of the nodes, their ids in training.
     """
 
     body: Any
@@ -75,6 +76,7 @@ class TrainedModel:
     features: FeatureForm | None = None
     column_is_weights: bool = True
     head_norm: Norm = None
+    node_order: Sequence[str] | None = None
 
     @classmethod
     def of(cls, result: Result) -> "TrainedModel":
@@ -92,6 +94,8 @@ class TrainedModel:
             edges = None if plan.task.scores_pairs else edge_digest(graph)
             training_graph = TrainingGraph(ids_of(data.ids, data.num_nodes).tolist(), edges, basis)
         reads_edges = plan.learner is not None or traits_of(type(plan.model)).reads_edge_features
+        schema = getattr(data, "schema", None)
+        is_ordered = schema is not None and isinstance(plan.model, Model) and plan.model.depends_on_node_order
         is_own = bool(plan.own.keys() & {"model", "learner"})
         return cls(
             body=plan.learner or plan.model,
@@ -102,12 +106,13 @@ class TrainedModel:
             width=count_features(graph),
             edge_width=_edge_width(graph) if reads_edges else 0,
             threshold=result.threshold,
-            schema=getattr(data, "schema", None),
+            schema=schema,
             training_graph=training_graph,
             columns=getattr(data, "columns", None),
             is_own=is_own,
             fields=plan.fields,
             features=plan.shortcuts.features if is_own and not plan.blueprint.is_paper_model else None,
+            node_order=data.ids.tolist() if is_ordered and training_graph is None else None,
         )
 
     @functools.cached_property
@@ -206,7 +211,9 @@ class TrainedModel:
         if not self.width:  # The model learnt a vector for each node, and has no use for features.
             graph = graph._replace(nodes=np.zeros((len(ids), 0), np.float32))
         if self.training_graph and count_features(graph) == self.width:
-            places, graph = self.training_graph.renumbered(graph, ids)
+            places, graph = self.training_graph.renumbered(graph, ids, self.schema is not None)
+        elif self.node_order is not None:
+            places, graph = in_training_order(graph, ids, self.node_order)
         return self._as_in_training(graph), ids, places, notes
 
     def _as_in_training(self, graph: GraphsTuple) -> GraphsTuple:

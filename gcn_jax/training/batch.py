@@ -31,6 +31,7 @@ class Batch:
         mask: (rows,) false where a row is repeated only to keep the shape of a short batch.
         epoch: The number of epochs that are done, with the fraction of the current one.
         only_layer: The one layer to compute, when a large graph is evaluated layer by layer.
+        input_row: With `only_layer`, the shape and type of one node's features.
     """
 
     operators: Any
@@ -42,6 +43,7 @@ class Batch:
     mask: Array | None = None
     epoch: Array | None = None
     only_layer: int | None = field(default=None, metadata={"static": True})
+    input_row: jax.ShapeDtypeStruct | None = field(default=None, metadata={"static": True})
 
     def first_batch(self) -> "Batch":
         return self

@@ -157,7 +157,7 @@ def forward(
 
 def _arguments(batch: Batch) -> tuple[Any, dict[str, Any]]:
     operators = batch.operators if batch.n_node is None else (batch.operators, batch.n_node)
-    options = {"node_mask": batch.node_mask, "only_layer": batch.only_layer}
+    options = {"node_mask": batch.node_mask, "only_layer": batch.only_layer, "input_row": batch.input_row}
     return operators, {name: value for name, value in options.items() if value is not None}
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gcn_jax.datasets.formats import unread
 from gcn_jax.datasets.formats.tables.frames import from_frame, from_parquet
 from gcn_jax.datasets.formats.tables.layout import Hints
 from gcn_jax.datasets.formats.tables.table import PARQUET, Table, has_suffix
@@ -28,6 +29,8 @@ def open_table(database: Any, role: str, source: Any, hints: Hints, decimal: str
         path = Path(source).expanduser()
         if not path.is_file():
             raise InputError(f"{source} is not a file; check the path of the {role}.")
+        with path.open("rb") as file:
+            unread.refuse(path, path.suffix.lower(), file.read(512), unread.UNREAD + unread.UNREAD_OTHERWISE)
         with _explained(str(source), "Save it again as CSV in UTF-8, or as Parquet."):
             if has_suffix(path, *PARQUET):
                 table = from_parquet(database, role, str(source), path)

@@ -9,11 +9,10 @@ from jraph import GraphsTuple
 
 from gcn_jax.datasets.formats.tables.feature import Feature
 from gcn_jax.datasets.formats.tables.features import encode_features, joined, joined_for_edges
-from gcn_jax.datasets.formats.tables.ids import id_order
 from gcn_jax.datasets.formats.tables.options import Reading
 from gcn_jax.datasets.formats.tables.structure import Rules, Structure, open_structure
 from gcn_jax.errors import InputError
-from gcn_jax.graph.build import merge_edges, simplified
+from gcn_jax.graph.build import simplified
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Schema:
         decimal: The decimal mark that the user named.
         decimals: The mark that "nodes" and "edges" showed, which serves for a table that shows none.
         drop_unknown: See `Reading`.
-        version: 1 for rules under which 5 and 5.0 are two ids, and the order of the rows breaks ties.
+        version: 1 for rules under which 5 and 5.0 are two ids.
     """
 
     columns: dict[str, str]
@@ -89,19 +88,6 @@ class Schema:
             graph = graph._replace(edges=np.ones(len(graph.senders), np.float32))
         graph, repeats, notes = simplified(graph, self.directed, self.combine)
         return graph._replace(nodes=joined(blocks)) if blocks else graph, repeats, notes
-
-    def renumbered(self, graph: GraphsTuple, ids: np.ndarray) -> tuple[np.ndarray, GraphsTuple]:
-        """Each node's place in the order of the ids, and the graph in that numbering.
-
-        A model that ranks neighbours, or reads them one after another, then predicts alike in any order of the rows.
-        """
-        if self.version == 1:
-            return np.arange(len(ids)), graph
-        order = id_order(ids)
-        places = np.argsort(order).astype(np.int32)
-        x: Any = graph.nodes
-        graph = graph._replace(nodes=x[order], senders=places[graph.senders], receivers=places[graph.receivers])
-        return places, merge_edges(graph)
 
     def _completed(self, reading: Reading) -> Reading:
         """With the saved rules where the user names none."""
