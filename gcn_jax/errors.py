@@ -35,7 +35,7 @@ def explained(message: str, *kinds: type[Exception]) -> Iterator[None]:
 def name_of(value: Any) -> Any:
     """Returns a setting's value as it is recorded: a user's own model, function or optimiser goes by its name."""
     if value is None or isinstance(value, str | numbers.Number):
-        return value.item() if hasattr(value, "item") else value  # JSON does not take NumPy's numbers.
+        return getattr(value, "item", lambda: value)()  # JSON does not take NumPy's numbers.
     if type(value) in (tuple, list):
         return ",".join(str(name_of(item)) for item in value)
     value = getattr(value, "func", value)

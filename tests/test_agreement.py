@@ -209,6 +209,11 @@ def check_effect(base, name):
     assert outcome(changed) != outcome(plain), f"{name} is accepted for {base}, and has no effect"
 
 
+def test_a_results_own_settings_are_accepted_again():
+    first = gj.train("karate", epochs=2)
+    assert gj.train("karate", first.settings, seeds=2).test.values[0] == first.test.mean
+
+
 def test_every_setting_is_tried():
     assert OTHER_VALUES.keys() | TESTED_ELSEWHERE == {field.name for field in dataclasses.fields(gj.Settings)}
 

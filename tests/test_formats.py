@@ -184,7 +184,7 @@ def test_a_matrixs_rows_follow_the_node_tables_numbers(tmp_path):
         ("a.txt", b"digraph G {\n1 -> 2\n}", "DOT"),
         ("a.txt", b"c roads\np sp 2 1\na 1 2 5\n", "DIMACS"),
         ("a.graph", b"4 4\n2\n1 3 4\n2 4\n2 3\n", "METIS"),
-        ("a.txt.gz", gzip.compress(b"dl n=3\ndata:\n"), "UCINET"),
+        ("a.txt.gz", gzip.compress(b"dl n=3\ndata:\n", mtime=0), "UCINET"),
         ("a.mtx", b"1 2\n2 3\n", "as MatrixMarket"),
         ("a.mtx", b"%%MatrixMarket matrix coordinate real general\n2 3 1\n1 2 1\n", "is square"),
         ("a.csv", b",x,y,z\na,0,1,0\nb,1,0,0\nc,0,0,1\nd,1,1,0\n", "looks like a matrix"),

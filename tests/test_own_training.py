@@ -91,6 +91,21 @@ def test_training_equals_a_plain_optax_loop(case):
     close([result.best.curves["train_loss"], result.best.variables], [curve, weight], 1e-3)
 
 
+def test_optimisers_with_interfaces_of_their_own():
+    def weight(optimizer, epochs):
+        run = gj.train(NODES, optimizer=optimizer, **LINEAR | {"epochs": epochs}).best
+        return run.variables["params"]["layer_0"]["kernel"]
+
+    start = weight(optax.sgd(0.0), 1)
+    gradient = jax.grad(lambda weight: cross_entropy(MATRIX[TRAIN] @ weight, NODES.labels[TRAIN]).mean())
+    one_step = start - gradient(start)
+    close(weight(optax.MultiSteps(optax.sgd(1.0), 2), 2), one_step)
+    close(weight(optax.lookahead(optax.sgd(1.0), 2, 0.5), 2), (start + one_step - gradient(one_step)) / 2)
+    for opaque, epochs in ((False, 2), (True, 1)):
+        sharpness_aware = optax.contrib.sam(optax.sgd(1.0), optax.sgd(0.5), opaque_mode=opaque)
+        close(weight(sharpness_aware, epochs), start - gradient(start + 0.5 * gradient(start)))
+
+
 @pytest.mark.parametrize("by_cell", [False, True])
 def test_an_own_loss_is_not_given_unknown_targets(by_cell):
     targets = np.c_[NUMBERS.labels, NUMBERS.labels]

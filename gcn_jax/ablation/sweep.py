@@ -19,7 +19,7 @@ from gcn_jax.errors import InputError
 from gcn_jax.experiment.assembly import loaders_for, trainer_for
 from gcn_jax.experiment.execution import Execution, SpreadOver, provenance
 from gcn_jax.experiment.plan import Plan
-from gcn_jax.experiment.planning import own_blueprint, refuse_ineffective
+from gcn_jax.experiment.planning import is_complete, own_blueprint, refuse_ineffective
 from gcn_jax.experiment.progress import progress_bar
 from gcn_jax.experiment.recorded import as_recorded
 from gcn_jax.experiment.settings import NAMES, Settings
@@ -102,7 +102,8 @@ def ablate(
     total = sum(len(entry.plans) * entry.row.settings.seeds for entry in entries)
     grid.check_size(total)
     if not has_format_1:
-        refuse_ineffective([entry.plans[0] for entry in entries], shared.union(*labelled.values()))
+        asked = set(changes) if is_complete(settings, entries[0].plans[0]) else shared
+        refuse_ineffective([entry.plans[0] for entry in entries], asked.union(*labelled.values()))
     if spread is None and devices > 1 and not any(entry.plans[0].task.is_sampled for entry in entries):
         spread = "runs"
     execution = Execution(devices, spread)

@@ -20,7 +20,7 @@ from gcn_jax.training.learner import Learner, guarded
 from gcn_jax.training.loader import SplitLoaders
 from gcn_jax.training.loop import Trainer
 from gcn_jax.training.losses import Loss, mean_loss
-from gcn_jax.training.optimizers import DECOUPLED, schedule_factor, with_decoupled_decay
+from gcn_jax.training.optimizers import DECOUPLED, is_optimizer, schedule_factor, uniform, with_decoupled_decay
 from gcn_jax.training.programs import Program
 from gcn_jax.training.stopping import Stopping
 from gcn_jax.training.supervised import supervised
@@ -62,9 +62,7 @@ def inputs_for(plan: Plan) -> Inputs:
     if shortcuts.first_hop:
         cache_key = None if plan.has_own_code else plan.program_key()
         propagate = Program(lambda operators, x: module.propagate(thaw(operators), x), "propagate", cache_key)
-    return replace(
-        inputs, prepare=preparer(module, None), module=plan.model, pruned=shortcuts.pruned, propagate=propagate
-    )
+    return replace(inputs, prepare=preparer(module, None), module=module, pruned=shortcuts.pruned, propagate=propagate)
 
 
 def preparer(model: Any, learner: Learner | None) -> Callable[[Any], Any]:
@@ -124,14 +122,14 @@ def _supervised(plan: Plan, axis_name: str | None, values: dict[str, Any]) -> Le
     learning_rate = plan.own.get("schedule") or values.get("learning_rate", settings.learning_rate)
     if is_decoupled:
         optimizer = with_decoupled_decay(plan.optimizer, learning_rate, rates)
-    elif isinstance(plan.optimizer, optax.GradientTransformation):
+    elif is_optimizer(plan.optimizer):
         optimizer = plan.optimizer
     else:
         optimizer = plan.optimizer(learning_rate)
-        if not isinstance(optimizer, optax.GradientTransformation):
+        if not is_optimizer(optimizer):
             raise InputError(f"optimizer must return an optax optimiser, and it returned {type(optimizer).__name__}.")
     if "clip_norm" in values:
-        optimizer = optax.chain(optax.clip_by_global_norm(values["clip_norm"]), optimizer)
+        optimizer = optax.chain(optax.clip_by_global_norm(values["clip_norm"]), uniform(optimizer))
     step_scale = None
     if "schedule" not in plan.own and (settings.schedule or "warmup_epochs" in values):
         schedule = settings.schedule or "constant"

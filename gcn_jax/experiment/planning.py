@@ -8,7 +8,6 @@ from dataclasses import MISSING
 from typing import Any
 
 import numpy as np
-import optax
 
 from gcn_jax.errors import InputError, check_choice, name_of
 from gcn_jax.experiment.blueprints import Blueprint, learner_blueprint, model_blueprint, model_settings
@@ -24,7 +23,7 @@ from gcn_jax.tasks.catalog import task_for, task_named
 from gcn_jax.tasks.targets import TARGETS
 from gcn_jax.tasks.task import Task
 from gcn_jax.training.metrics import METRICS, Metric, as_metric
-from gcn_jax.training.optimizers import OPTIMIZERS, SCHEDULES
+from gcn_jax.training.optimizers import OPTIMIZERS, SCHEDULES, is_optimizer
 
 OWN_OBJECTS = ("model", "learner", "optimizer", "schedule", "loss", "metric")
 FIELD_PREFIX = "model."
@@ -56,7 +55,7 @@ def make_plan(source: Any, settings: Settings, changes: dict[str, Any]) -> Plan:
     asked_task = task_named(task_class.name, goal, asked.given())
     values = {name: default for name, default in blueprint.settings.items() if default is not MISSING}
     defaults = recipe(blueprint, asked_task, data, None if "metric" in own else metric.name, asked)
-    if isinstance(own.get("optimizer"), optax.GradientTransformation):  # It is complete as the user wrote it.
+    if is_optimizer(own.get("optimizer")):  # It is complete as the user wrote it.
         defaults |= {"weight_decay": 0.0, "other_decay": 0.0}
     values |= defaults | blueprint.own_defaults | best | asked.given()
     values |= {rate: values.get("dropout") for rate in FOLLOW_DROPOUT if values.get(rate) is None}
@@ -112,6 +111,11 @@ def refuse_ineffective(plans: Sequence[Plan], asked: Collection[str]) -> None:
             raise InputError(f"{name} has no effect, because {reason}.")
 
 
+def is_complete(settings: Settings, plan: Plan) -> bool:
+    """Whether the settings leave nothing to the recipe, as a result's own do. Those must be accepted again."""
+    return plan.settings.given().keys() <= settings.given().keys()
+
+
 def feature_forms_of(task: Task, data: Any) -> tuple[FeatureForm, ...]:
     return _feature_forms(task, weakref.ref(data))
 
@@ -135,7 +139,7 @@ def _own_objects(changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any
             changes.pop(name, None)
         elif value is not None and not (isinstance(value, str) and name in NAMES):
             own[name] = changes.pop(name)
-    is_optimizer = isinstance(own.get("optimizer"), optax.GradientTransformation)
+    is_finished = is_optimizer(own.get("optimizer"))
     expected = {
         "optimizer": "a name, an optax optimiser, or a function from the learning rate to one",
         "schedule": "a name or an optax schedule",
@@ -143,9 +147,9 @@ def _own_objects(changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any
         "metric": "a name, or a function of the outputs and the targets",
     }
     for name in own.keys() & expected.keys():
-        if not (callable(own[name]) or (name == "optimizer" and is_optimizer)):
+        if not (callable(own[name]) or (name == "optimizer" and is_finished)):
             raise InputError(f"{name} is {own[name]!r}; give {expected[name]}.")
-    if is_optimizer and "schedule" in own:
+    if is_finished and "schedule" in own:
         raise InputError("A finished optimiser has its learning rate; give the schedule to it, or pass it uncalled.")
     if "learner" in own and (own.get("model") or changes.get("model")) is not None:
         raise InputError("A learner brings its own model; leave model out.")
@@ -209,7 +213,7 @@ def _unused_settings(blueprint: Blueprint, task: Task, own: dict[str, Any]) -> d
         unused["warmup"] = (
             f"the model {blueprint.name}, which has no loss of its own; for the learning rate, pass warmup_epochs"
         )
-    if isinstance(own.get("optimizer"), optax.GradientTransformation):
+    if is_optimizer(own.get("optimizer")):
         unused["learning_rate"] = "a finished optimiser; pass one such as optax.adam uncalled"
     if "schedule" in own:
         unused |= dict.fromkeys(("learning_rate", "warmup_epochs"), "an optax schedule, which gives the rate itself")

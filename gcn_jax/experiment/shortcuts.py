@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import psutil
 
 from gcn_jax.errors import InputError
@@ -22,6 +21,7 @@ from gcn_jax.loaders.features import LARGE_ELEMENTS, FeatureForm
 from gcn_jax.nn.promises import takes_node_mask
 from gcn_jax.training import loop
 from gcn_jax.training.batch import Batch, select
+from gcn_jax.training.optimizers import is_optimizer, uniform
 from gcn_jax.training.programs import Program
 from gcn_jax.training.state import pack, unpack
 from gcn_jax.training.supervised import forward, initialized
@@ -230,11 +230,11 @@ def _close(actual: Any, expected: Any, plan: Plan) -> bool:
 
 def _takes_traced_rate(optimizer: Any) -> bool:
     """A function that builds a schedule from the learning rate may need its value."""
-    if isinstance(optimizer, optax.GradientTransformation):
+    if is_optimizer(optimizer):
         return True
 
     def one_update(learning_rate: jax.Array, params: Any) -> Any:
-        made = optax.with_extra_args_support(optimizer(learning_rate))
+        made = uniform(optimizer(learning_rate))
         return made.update(params, made.init(params), params, value=learning_rate)
 
     try:

@@ -12,7 +12,7 @@ from gcn_jax.datasets import Dataset, Graphs, Links, Signals, load
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.experiment.execution import Execution, SpreadOver
 from gcn_jax.experiment.plan import Plan
-from gcn_jax.experiment.planning import make_plan, refuse_ineffective
+from gcn_jax.experiment.planning import is_complete, make_plan, refuse_ineffective
 from gcn_jax.experiment.progress import progress_bar
 from gcn_jax.experiment.recorded import as_recorded
 from gcn_jax.experiment.result import Result, best_of
@@ -80,8 +80,8 @@ def train(
     of_format_1 = list(filter(is_format_1, saved_identities(folder))) if folder else []
     if of_format_1:
         plan = make_plan(dataset, settings, as_recorded(of_format_1[0], dataset, settings, changes))
-    elif settings != plan.settings:  # A result's own settings are complete, and must be accepted again.
-        asked = settings.given() | changes
+    else:
+        asked = changes if is_complete(settings, plan) else settings.given() | changes
         refuse_ineffective([plan], [name for name, value in asked.items() if not _is_off(value)])
     execution.check(plan, plan.settings.seeds * (plan.settings.folds or 1))
     return run_plan(verified(plan), progress, execution, callback, keep)

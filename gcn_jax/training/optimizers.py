@@ -1,7 +1,8 @@
-"""The optimisers and learning-rate schedules that go by name."""
+"""The optimisers and learning-rate schedules that go by name, and one way to call any of optax's."""
 
+import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,35 @@ SCHEDULES: dict[str, Callable[[Array], Array]] = {
     "linear": lambda progress: 1 - progress,
 }
 """The factor on the learning rate, as a function of the share of the epochs after the warm-up that is done."""
+
+
+class _WithSlowWeights(NamedTuple):
+    lookahead: optax.LookaheadState
+    slow: Any
+
+
+def is_optimizer(value: Any) -> bool:
+    return isinstance(value, optax.GradientTransformation | optax.MultiSteps)
+
+
+def uniform(optimizer: Any) -> optax.GradientTransformationExtraArgs:
+    """Returns the optimiser such that it takes plain parameters, and ignores extra arguments that it does not want."""
+    taken = inspect.signature(optimizer.update).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
+
+    def init(params: Any) -> Any:
+        state = optimizer.init(params)
+        return _WithSlowWeights(state, params) if isinstance(state, optax.LookaheadState) else state
+
+    def update(gradients: Any, state: Any, params: Any = None, **offered: Any) -> tuple[Any, Any]:
+        extra = {name: value for name, value in offered.items() if takes_any or name in taken}
+        if not isinstance(state, _WithSlowWeights):
+            return optimizer.update(gradients, state, params, **extra)
+        both = optax.LookaheadParams(params, state.slow)
+        updates, lookahead = optimizer.update(gradients, state.lookahead, both, **extra)
+        return updates.fast, _WithSlowWeights(lookahead, optax.apply_updates(state.slow, updates.slow))
+
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
 def with_decoupled_decay(

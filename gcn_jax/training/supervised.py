@@ -16,6 +16,7 @@ from gcn_jax.operators.operator import SPARSE_INPUT
 from gcn_jax.training.batch import Batch, select
 from gcn_jax.training.learner import Learner
 from gcn_jax.training.losses import Loss, Objective, cross_entropy, divided, mean_loss, total_loss
+from gcn_jax.training.optimizers import uniform
 
 OPTIMIZER = "optimizer"
 _MUTABLE_IN_TRAINING = linen.DenyList(("params", "intermediates", "attention"))
@@ -38,7 +39,7 @@ def supervised(
 
     Args:
         model: Called as `model(batch.operators, batch.x, train=...)`. What it sows into "losses" is added to the loss.
-        optimizer: Any optax optimiser. One that asks for `value`, `grad` or `value_fn` gets those of the training loss.
+        optimizer: Any optax optimiser. One that asks for a value, a gradient or a function gets the training loss's.
         loss: Returns one value for each row. Its mean over the known targets is minimised.
         class_weights: As in `mean_loss`.
         penalty: A function of the parameters that is added to the loss, such as an L2 term.
@@ -56,7 +57,7 @@ def supervised(
     >>> learner.apply(state, batch).shape
     (200, 2)
     """
-    optimizer = optax.with_extra_args_support(optimizer)
+    optimizer = uniform(optimizer)
 
     def summed(tree: Any) -> Any:
         return jax.lax.psum(tree, axis_name) if axis_name else tree
@@ -91,13 +92,23 @@ def supervised(
         differentiated = jax.value_and_grad(training_loss, has_aux=True)
         (penalised, (value, changed)), gradients = differentiated(params, state, batch, key)
         penalised, value, gradients = summed((penalised, value, gradients))
+
+        def value_fn(params: Any, obj_fn: Any = None, grad_fn: Any = None) -> jax.Array:
+            """A line search refuses any extra argument that this function does not name."""
+            return summed(training_loss(params, state, batch, key)[0])
+
+        def grad_fn(params: Any, step: Any) -> Any:
+            return summed(differentiated(params, state, batch, key)[1])
+
         updates, optimizer_state = optimizer.update(
             gradients,
             state[OPTIMIZER],
             params,
             value=penalised,
             grad=gradients,
-            value_fn=lambda params: summed(training_loss(params, state, batch, key)[0]),
+            value_fn=value_fn,
+            obj_fn=value_fn,
+            grad_fn=grad_fn,
         )
         if step_scale:
             updates = optax.tree.scale(step_scale(_epoch(batch)), updates)

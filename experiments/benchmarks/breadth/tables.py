@@ -17,6 +17,7 @@ import numpy as np
 from experiments.benchmarks import workloads
 from experiments.benchmarks.breadth import shapes
 from experiments.benchmarks.measuring import PEERS_BEST, ask, duration
+from experiments.reporting import write_table
 
 
 def exported(graph: str, parent: Path) -> Path:
@@ -57,6 +58,13 @@ def calls(bench: Any) -> Iterator[dict[str, str]]:
     }
 
 
+READING_METHOD = (
+    "`python -m experiments.benchmarks.breadth.tables`. The least of four calls on CSV files of the breadth table's "
+    "graphs, and of its small graph with many columns. pandas reads the files, numbers the ids, makes the graph "
+    "undirected and standardises the features."
+)
+
+
 def commands(bench: Any) -> Iterator[dict[str, str]]:
     """From start to exit, with an empty cache and then with a warm one."""
     for graph in ("small", "wide", "star"):
@@ -87,7 +95,7 @@ def _seconds(command: list[Any], folder: Path, variables: dict[str, str]) -> flo
     return time.perf_counter() - began
 
 
-def reading(parent: Path) -> Iterator[str]:
+def reading(parent: Path) -> Iterator[dict[str, str]]:
     """`read_tables` beside the peer's pandas script, with NumPy in the place of PyTorch."""
     import pandas
 
@@ -112,14 +120,17 @@ def reading(parent: Path) -> Iterator[str]:
         folder.mkdir()
         small = shapes.make("small")
         shapes.write_tables(small._replace(x=np.random.default_rng(0).standard_normal((len(small.x), width))), folder)
-    yield "| Tables | `read_tables` | pandas | Ratio |\n| --- | --- | --- | --- |"
     for name, folder in folders.items():
         calls = (functools.partial(call, folder) for call in (ours, script))
         mine, theirs = (min(timeit.repeat(call, "gc.enable()", number=1, repeat=4)) for call in calls)
-        yield f"| {name} | {duration(mine)} | {duration(theirs)} | {theirs / mine:.1f}× |"
+        yield {
+            "Tables": name,
+            "`read_tables`": duration(mine),
+            "pandas": duration(theirs),
+            "Ratio": f"{theirs / mine:.1f}×",
+        }
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for table_row in reading(Path(scratch)):
-            print(table_row, flush=True)
+        write_table("speed_reading", list(reading(Path(scratch))), READING_METHOD)
