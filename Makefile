@@ -19,8 +19,9 @@ test-all: $(VENV)/installed  ## Also the longer reproductions of papers
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 test-latest: $(LATEST)/installed  ## The core tests on Python 3.12, with the JAX that GPUs should use
-	$(LATEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "value_and_gradients or hessian or platform or plain_dense"
-CORE_TESTS = tests/test_kernels.py tests/test_training.py
+	$(LATEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "$(CORE_NAMES)"
+CORE_TESTS = tests/test_kernels.py tests/test_training.py tests/test_own_models.py
+CORE_NAMES = value_and_gradients or hessian or platform or plain_dense or edited_global or differ_in_an_array or nnx_class
 
 device: $(VENV)/installed  ## Test the kernels on whatever device JAX finds, and time them
 	$(BIN)/pytest -q tests/test_kernels.py tests/test_gpu_kernels.py

@@ -191,6 +191,11 @@ BASES = {
 }
 
 
+# Here the other value means the same as the default: the graph has no loops, or the only layer has no dropout.
+EQUIVALENT = {("cheb", "self_loops"), ("poly", "self_loops"), ("shallow_gat", "dropout_per_head")}
+EQUIVALENT |= {(base, "decay_layers") for base in BASES if base.startswith("shallow")} | {("signals", "decay_layers")}
+
+
 def outcome(result):
     return [(run.curves["train_loss"].tolist(), run.outputs.tobytes(), run.test_scores) for run in result.runs]
 
@@ -200,7 +205,7 @@ def check_effect(base, name):
     options = options | {"epochs": 3, "weight_decay": 0.01, "keep": "all"}
     plain = gj.train(data, **options)
     value = OTHER_VALUES[name] if name != "bias" else not plain.settings.bias
-    if getattr(plain.settings, name) == value:
+    if getattr(plain.settings, name) == value or (base, name) in EQUIVALENT:
         return
     try:
         changed = gj.train(data, **options | {name: value})

@@ -51,7 +51,8 @@ class _Digest:
 
     def add(self, value: Any) -> None:
         if isinstance(value, core.ClosedJaxpr):
-            self.add([value.jaxpr, list(value.consts)])
+            self._add_once(value.jaxpr, self._add_jaxpr)
+            self.add(list(value.consts))
         elif isinstance(value, core.Jaxpr):
             self._add_once(value, self._add_jaxpr)
         elif isinstance(value, tuple | list):
