@@ -25,13 +25,16 @@ def compiled_if_eager(function: F) -> F:
 
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
-        (leaves, layout), statics, arrays = jax.tree_util.tree_flatten((args, options)), list[Any](), []
+        leaves, layout = jax.tree_util.tree_flatten((args, options))
+        statics: list[Any] = []
+        arrays = []
         for leaf in leaves:
             if _may_be_traced(leaf):
                 statics.append(None)
                 arrays.append(leaf)
             elif type(leaf) in (bool, int, str) or (type(leaf) is float and (leaf in seen or len(seen) < MOST_FLOATS)):
-                seen.update([leaf] * (type(leaf) is float))
+                if type(leaf) is float:
+                    seen.add(leaf)
                 statics.append((leaf, type(leaf)))  # 1 and 1.0 are equal, but need not mean the same.
             else:
                 return function(*args, **options)

@@ -61,7 +61,9 @@ def fetch(source: Source) -> Path:
             )
         except (OSError, ValueError, zipfile.BadZipFile) as error:
             cause = "its checksum is wrong" if "SHA256" in str(error) else type(error).__name__
-            names = ", ".join(source.checksums) + f" (there, {source.upstream_name})" * bool(source.upstream_name)
+            names = ", ".join(source.checksums)
+            if source.upstream_name:
+                names += f" (there, {source.upstream_name})"
             raise InputError(
                 f"Could not download {name} ({cause}). Get {names} from {source.url} and put "
                 f"them in {_folders(source)[0]}, or in the folder {source.folder} of one that GCN_JAX_DATA names."

@@ -79,9 +79,10 @@ def matched(graph: GraphsTuple, columns: dict[str, Any], wanted: dict[str, Any])
     notes = []
     for kind, count in (("nodes", np.sum(graph.n_node)), ("edges", len(graph.senders))):
         theirs = {name: place for place, name in enumerate(columns[kind])}
-        for name in (name for name in wanted[kind] if name not in theirs and not (theirs and name.startswith("label"))):
+        lacking = [name for name in wanted[kind] if name not in theirs and not (theirs and name.startswith("label"))]
+        if lacking:
             raise InputError(
-                f"The model was trained with {name!r} among the features of the {kind}, and these lack it."
+                f"The model was trained with {lacking[0]!r} among the features of the {kind}, and these lack it."
             )
         unseen = [name for name in theirs if name not in wanted[kind] and name.startswith("label")]
         if unseen and wanted[kind]:

@@ -18,7 +18,7 @@ from gcn_jax.experiment.networks import ModuleNetwork, in_layers, layer_program
 from gcn_jax.experiment.plan import Plan
 from gcn_jax.experiment.settings import Settings
 from gcn_jax.loaders.layerwise import LayerwiseLoader
-from gcn_jax.tasks.targets import Classes, best_threshold, softmax
+from gcn_jax.tasks.targets import ClassTargets, best_threshold, softmax
 from gcn_jax.training.batch import select
 from gcn_jax.training.learner import guarded
 from gcn_jax.training.loop import thawed
@@ -129,7 +129,7 @@ class Result:
         """
         plan = self.plan
         is_from_tables = getattr(plan.data, "schema", None) is not None
-        if not (plan.metric.ranks and isinstance(plan.task.targets, Classes) and is_from_tables):
+        if not (plan.metric.ranks and isinstance(plan.task.targets, ClassTargets) and is_from_tables):
             return None
         labels = plan.task.held_out(plan.data, self.best.split, "validation")[1]
         return best_threshold(softmax(self.outputs_on("validation"))[:, 1], labels) if len(labels) else None

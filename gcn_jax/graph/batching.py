@@ -88,6 +88,7 @@ def _on_host(graph: GraphsTuple) -> GraphsTuple:
         raise InputError("Sparse node features cannot be batched or padded; pass nodes=features.toarray().")
     senders, receivers, _ = checked_ends(graph, count_nodes(graph))
     n_node, n_edge = (np.asarray(counts, np.int32).reshape(-1) for counts in (graph.n_node, graph.n_edge))
-    for leaf in (leaf for leaf in jax.tree.leaves(graph.globals) if np.shape(leaf)[:1] != n_node.shape):
-        raise InputError(f"globals has shape {np.shape(leaf)}; it needs a row for each of {len(n_node)} graphs.")
+    for leaf in jax.tree.leaves(graph.globals):
+        if np.shape(leaf)[:1] != n_node.shape:
+            raise InputError(f"globals has shape {np.shape(leaf)}; it needs a row for each of {len(n_node)} graphs.")
     return jax.tree.map(np.asarray, graph._replace(senders=senders, receivers=receivers, n_node=n_node, n_edge=n_edge))

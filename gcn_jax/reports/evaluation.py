@@ -12,7 +12,7 @@ from gcn_jax.experiment.result import Result, or_null, score_text
 from gcn_jax.experiment.settings import Settings
 from gcn_jax.experiment.train import run_plan
 from gcn_jax.graph.checks import count_features
-from gcn_jax.tasks.targets import Classes
+from gcn_jax.tasks.targets import ClassTargets
 from gcn_jax.training.programs import Program
 
 RIVALS = {
@@ -78,7 +78,7 @@ class _Scorer:
         scores = jax.device_get(self._scores(np.float32(outputs), self._targets))
         scores = {name: or_null(float(f"{value:.6g}")) for name, value in scores.items()}
         targets = self._plan.task.targets
-        if not isinstance(targets, Classes):
+        if not isinstance(targets, ClassTargets):
             return scores
         of_classes = _class_scores(self._targets, targets.predictions(outputs, threshold), self._plan.data.class_names)
         return scores | of_classes | {self._plan.metric.name: scores[self._plan.metric.name]}

@@ -65,7 +65,9 @@ class Inspection:
         if labelled := sum(self.classes.values()):
             shares = ", ".join(f"{name} {count / labelled:.1%}" for name, count in self._commonest().items())
             rows["labelled"] = f"{labelled:,}"
-            rows["classes"] = f"{len(self.classes)}: {shares}" + ", ..." * (len(self.classes) > MOST_CLASSES)
+            rows["classes"] = f"{len(self.classes)}: {shares}"
+            if len(self.classes) > MOST_CLASSES:
+                rows["classes"] += ", ..."
         if self.homophily is not None:
             above = "" if self.adjusted_homophily is None else f", or {self.adjusted_homophily:.3f} adjusted for chance"
             rows["homophily"] = f"{self.homophily:.3f}{above}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from gcn_jax.errors import printable
 from gcn_jax.experiment.result import Result
-from gcn_jax.tasks.targets import Classes
+from gcn_jax.tasks.targets import ClassTargets
 
 MOST_CURVES = 10
 MOST_POINTS = 3000  # t-SNE gets a seeded sample of a larger graph.
@@ -58,7 +58,7 @@ def embeddings(result: Result, path: str | Path) -> None:
     from sklearn.manifold import TSNE
 
     points = result.embeddings()
-    has_classes = isinstance(result.plan.task.targets, Classes)
+    has_classes = isinstance(result.plan.task.targets, ClassTargets)
     labels = result.plan.data.labels if has_classes else np.full(len(points), -1)
     shown = np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]
     points = TSNE(perplexity=min(30, len(shown) / 4), init="random", random_state=0).fit_transform(points[shown])

@@ -64,7 +64,7 @@ class Targets:
         raise NotImplementedError
 
 
-class Classes(Targets):
+class ClassTargets(Targets):
     name = "classification"
     metrics = ("accuracy", "f1", *RANKINGS)
     settings = ("label_smoothing", "class_weights", "positive")
@@ -97,7 +97,7 @@ class Classes(Targets):
         return {"label": np.array([*names, ""], object)[labels]}
 
 
-class Labels(Targets):
+class LabelTargets(Targets):
     name = "multilabel"
     metrics = ("micro_f1", "f1", "accuracy", *RANKINGS)
     also_reported = ("micro_f1", "f1")
@@ -131,7 +131,7 @@ class Labels(Targets):
         return {"label": _joined(labels == 1, names)}
 
 
-class Numbers(Targets):
+class RegressionTargets(Targets):
     name = "regression"
     metrics = ("r2", "mae", "rmse")
     also_reported = ("r2", "mae", "rmse")
@@ -172,7 +172,7 @@ class Numbers(Targets):
         return dict(zip(columns, labels.T, strict=True))
 
 
-TARGETS = {targets.name: targets for targets in (Classes(), Labels(), Numbers())}
+TARGETS = {targets.name: targets for targets in (ClassTargets(), LabelTargets(), RegressionTargets())}
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
