@@ -1,7 +1,9 @@
 """Two properties of every task and path: the reported score is the saved model's, and a setting has an effect."""
 
 import dataclasses
+import itertools
 import json
+import random
 import subprocess
 import sys
 import tempfile
@@ -12,7 +14,6 @@ import numpy as np
 import pytest
 from flax import linen
 from graphs import close
-from hypothesis import Phase, given, settings, strategies
 from released import GRAPHS, NODES, NUMBERS, SIGNALS, SPARSE, TAGS, OnSignals
 from sklearn import metrics
 
@@ -120,8 +121,9 @@ def interrupt(epoch, figures):
         raise KeyboardInterrupt
 
 
-@settings(max_examples=3, phases=[Phase.generate])
-@given(strategies.sampled_from(PAIRS), strategies.integers(0, 1000))
+@pytest.mark.parametrize(
+    ("pair", "seed"), list(zip(random.Random(0).sample(PAIRS, 3), (0, 7, 991), strict=True)), ids=str
+)
 def test_a_resumed_run_and_an_ablations_row_are_the_run_itself(pair, seed):
     data, options = TASKS[pair[0]]
     options = options | MODELS[pair[1]] | {"epochs": 5, "first_seed": seed}
@@ -174,7 +176,7 @@ OTHER_VALUES = {
     "weight_decay": 0.5, "decay_layers": "first", "other_decay": 0.5, "warmup": 9, "both_directions": True,
     "first_hidden": 3, "precision": "bfloat16", "folds": 2, "readout": "max", "embedding": 3, "negatives": 4,
     "fanout": "2", "inductive": True, "schedule": "cosine", "warmup_epochs": 2, "clip_norm": 1e-8, "seeds": 2,
-    "label_smoothing": 0.3, "class_weights": "balanced", "positive": "0", "recipe": "paper", "bias": None,
+    "label_smoothing": 0.3, "class_weights": None, "positive": "0", "recipe": "paper", "bias": None,
     "dropout_per_head": True,
 }  # fmt: skip
 # These say which problem it is, or act only when a run stalls; test_training holds them to their meaning.
@@ -204,7 +206,8 @@ def check_effect(base, name):
     data, options = BASES[base]
     options = options | {"epochs": 3, "weight_decay": 0.01, "keep": "all"}
     plain = gj.train(data, **options)
-    value = OTHER_VALUES[name] if name != "bias" else not plain.settings.bias
+    by_case = {"bias": not plain.settings.bias, "class_weights": list(range(2, 2 + data.num_classes))}
+    value = by_case.get(name, OTHER_VALUES[name])
     if getattr(plain.settings, name) == value or (base, name) in EQUIVALENT:
         return
     try:
@@ -223,8 +226,7 @@ def test_every_setting_is_tried():
     assert OTHER_VALUES.keys() | TESTED_ELSEWHERE == {field.name for field in dataclasses.fields(gj.Settings)}
 
 
-@settings(max_examples=16, phases=[Phase.generate])
-@given(strategies.sampled_from(list(BASES)), strategies.sampled_from(list(OTHER_VALUES)))
+@pytest.mark.parametrize(("base", "name"), random.Random(0).sample(list(itertools.product(BASES, OTHER_VALUES)), 20))
 def test_a_setting_is_refused_or_changes_the_result(base, name):
     check_effect(base, name)
 
