@@ -127,7 +127,7 @@ class NodeTask(Task):
             return self._batches(graph, seen_features, inputs).of(numbers[nodes], data.labels[seen])
 
         validation = batch_of("validation")
-        scored = to_device(self._scored(data, split))
+        scored = to_device(self.scored_parts(data, split))
         apart = {}
         if self.inductive and validation is not None:
             apart["validation"] = validation
@@ -162,10 +162,6 @@ class NodeTask(Task):
     def _rows(self, graph: GraphsTuple, inputs: Inputs) -> FeatureRows:
         return feature_rows(graph, inputs.features, self.normalizes, self.precision)
 
-    def _scored(self, data: Any, split: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        parts = {part: self.held_out(data, split, part) for part in ("validation", "test")}
-        return {part: pair for part, pair in parts.items() if len(pair[0])}
-
     def _sampled_loaders(self, data: Any, split: int, inputs: Inputs, shards: int) -> Loaders:
         features = self._rows(data.graph, inputs)
         layers = len(self.fanouts)
@@ -187,7 +183,7 @@ class NodeTask(Task):
 
         seen_in_training = seen_by("train")
         train = self._sampled_training(seen_in_training[1], features, data, split, shards)
-        scored = self._scored(data, split)
+        scored = self.scored_parts(data, split)
         validation = exact(*seen_by("validation"), scored["validation"][0]) if "validation" in scored else None
         apart = {}
         if self.inductive and validation is not None:

@@ -48,8 +48,7 @@ class SignalTask(Task):
             return ExampleLoader(operators, to_device(x[rows]), to_device(data.labels[rows]), self.batch_size or 1)
 
         train, validation, _ = data.splits[split]
-        held_out = {part: self.held_out(data, split, part) for part in ("validation", "test")}
-        scored = {part: to_device(pair) for part, pair in held_out.items() if len(pair[0])}
+        scored = to_device(self.scored_parts(data, split))
         return Loaders(loader(train), loader(validation) if len(validation) else None, loader(slice(None)), scored)
 
     def fingerprint(self, data: Any) -> str:

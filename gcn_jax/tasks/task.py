@@ -199,6 +199,11 @@ class Task:
         rows = getattr(data.splits[split], part)
         return rows, data.labels[rows]
 
+    def scored_parts(self, data: Any, split: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Returns the rows and targets of each held-out part that is not empty."""
+        parts = {part: self.held_out(data, split, part) for part in ("validation", "test")}
+        return {part: pair for part, pair in parts.items() if len(pair[0])}
+
     def baselines(self, data: Any, split: int, part: str, with_graph: bool) -> dict[str, np.ndarray]:
         """Returns the outputs on a held-out part of the baselines that need no training, by their key in a report.
 
