@@ -90,6 +90,10 @@ def is_named(name: str) -> bool:
     return _key(name) in CATALOG
 
 
+def entry_named(name: str) -> Entry:
+    return CATALOG[_key(name)]
+
+
 def load(name: str | Path, *, task: str | None = None) -> Any:
     """A `Dataset` or `Graphs` by name, or from a file of arrays, a graph file, or a folder in TU's or OGB's layout.
 
@@ -97,7 +101,7 @@ def load(name: str | Path, *, task: str | None = None) -> Any:
     is `Links`.
     """
     if isinstance(name, str) and is_named(name):
-        return CATALOG[_key(name)].load()
+        return entry_named(name).load()
     if size := re.fullmatch(r"blocks:(\d+)", str(name)):
         return builtin.block_model(int(size[1]))
     path = Path(name).expanduser()
