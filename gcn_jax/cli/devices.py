@@ -1,6 +1,7 @@
 """The flags for several devices and hosts."""
 
 import os
+import re
 import sys
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -43,14 +44,19 @@ class DeviceOptions:
             or (self.distributed and self.devices == 1)
         ):
             raise InputError(f"--devices is {self.devices}; it must be from 1 to 4,096, and as many for each process.")
+        if self.coordinator is not None and not _is_address(self.coordinator):
+            raise InputError(f"--coordinator is {self.coordinator!r}; give HOST:PORT, such as 10.0.0.1:7000.")
         if self.distributed or self.coordinator:
-            sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+            # That service would swallow SIGTERM, and leave it to the program to ask.
+            jax.config.update("jax_enable_preemption_service", False)
+            sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
             os.dup2(2, 1)  # Gloo greets on standard output, which is kept for the result.
             try:
                 jax.distributed.initialize(
                     manual[0],
                     manual[1],
                     manual[2],
+                    cluster_detection_method="deactivate" if self.coordinator else None,
                     heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
                     coordinator_bind_address=self.coordinator,
                 )
@@ -61,3 +67,8 @@ class DeviceOptions:
         if self.devices > 1 and not self.distributed and jax.config.values["jax_num_cpu_devices"] < 1:
             jax.config.update("jax_num_cpu_devices", self.devices // (self.processes or 1))
         return jax.process_index() == 0
+
+
+def _is_address(text: str) -> bool:
+    parts = re.fullmatch(r"\S+:([0-9]{1,5})", text)
+    return parts is not None and 0 < int(parts[1]) < 2**16

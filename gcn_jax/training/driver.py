@@ -61,16 +61,16 @@ def _side_by_side(driver: "_Driver", groups: Iterator[Sequence[Job]], workers: i
         with jax.enable_x64(x64):  # The caller may have set it for its own thread alone.
             return driver.run(group)
 
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            # Only a few groups are ahead at any time, so that memory does not grow with the number of runs.
-            ahead = collections.deque(pool.submit(run, group) for group in itertools.islice(groups, 4 * workers))
-            while ahead:
-                yield from ahead.popleft().result()
-                ahead.extend(pool.submit(run, group) for group in itertools.islice(groups, 1))
-        finally:
-            driver.cancelled.set()
-            pool.shutdown(cancel_futures=True)
+    pool = ThreadPoolExecutor(workers)
+    try:
+        # Only a few groups are ahead at any time, so that memory does not grow with the number of runs.
+        ahead = collections.deque(pool.submit(run, group) for group in itertools.islice(groups, 4 * workers))
+        while ahead:
+            yield from ahead.popleft().result()
+            ahead.extend(pool.submit(run, group) for group in itertools.islice(groups, 1))
+    finally:
+        driver.cancel()
+        pool.shutdown(wait=False, cancel_futures=True)  # A compiled chunk cannot be cut short, and may be long.
 
 
 class _Driver:
@@ -88,6 +88,12 @@ class _Driver:
         self.callback = callback
         self.checkpoints = checkpoints
         self.cancelled = threading.Event()
+        self._saving = threading.Lock()
+
+    def cancel(self) -> None:
+        """Once this returns, no run saves itself, and each ends with its chunk."""
+        with self._saving:
+            self.cancelled.set()
 
     def run(self, jobs: Sequence[Job]) -> list[Run]:
         """Trains one group to its end."""
@@ -112,8 +118,7 @@ class _Driver:
                 continue
             is_due = agreed(self.checkpoints.is_due(saved_at), self.engine.spread)
             if is_due or (is_on_disk and not _goes_on(group, limits)):
-                for job, state, progress in zip(jobs, group.states(), group.progress, strict=True):
-                    self.checkpoints.save(job, state, progress)
+                self._save(self.checkpoints, group, jobs)
                 is_on_disk = True
                 saved_at = time.perf_counter()
         self.on_progress(len(jobs) - shown)
@@ -122,6 +127,12 @@ class _Driver:
             runs.append(finished_run(self.trainer, job, progress, best_epoch, final))
             runs[-1].stopped_by_callback = limit < job.epochs
         return runs
+
+    def _save(self, checkpoints: Checkpoints, group: RunGroup, jobs: Sequence[Job]) -> None:
+        for job, state, progress in zip(jobs, group.states(), group.progress, strict=True):
+            with self._saving:
+                if not self.cancelled.is_set():
+                    checkpoints.save(job, state, progress)
 
     def _call_back(self, group: RunGroup, jobs: Sequence[Job], limits: list[int], reported: list[int]) -> None:
         """Reports the new epochs, and lowers the limit of a run that the callback stops."""
