@@ -7,13 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from gcn_jax.errors import InputError
-from gcn_jax.storage.atomic import atomically, claimed
+from gcn_jax.storage.atomic import atomically, claimed, remove_partial_files
 from gcn_jax.training.provenance import compare, first_difference
 
 Record = dict[str, Any]
 SWEEP_FORMAT = 2  # Format 1 has no fields and no provenance.
 RECORD_FORMAT = 1
 OUR_FILES = ("results.jsonl", "result.json", "table.*", "curves.png", "embeddings*.png", "versus_*.png")
+
+
+def our_files(folder: Path) -> list[Path]:
+    """Returns the files of the folder that an ablation or a training may write."""
+    return [path for pattern in OUR_FILES for path in folder.glob(pattern)]
 
 
 def recorded_rows(folder: Path) -> list[Record] | None:
@@ -43,6 +48,7 @@ def open_journal(
     folder.mkdir(parents=True, exist_ok=True)
     _check_owner(folder, rows)
     with claimed(folder, "ablation"), contextlib.ExitStack() as stack:
+        remove_partial_files(folder, ["sweep.json", *OUR_FILES])
         if not _check_owner(folder, rows):
             with atomically(folder / "sweep.json") as path:
                 path.write_text(json.dumps({"format": SWEEP_FORMAT, "rows": rows}, indent=1) + "\n", encoding="utf-8")
@@ -67,7 +73,7 @@ def _check_owner(folder: Path, rows: list[Record]) -> bool:
     """Returns whether the folder already holds this ablation. It may hold nothing else of ours."""
     recorded = recorded_rows(folder)
     if recorded is None:
-        found = [path.name for pattern in OUR_FILES for path in folder.glob(pattern)]
+        found = [path.name for path in our_files(folder)]
         if found:
             raise InputError(f"{folder} already holds {found[0]}, from no ablation like this; choose another folder.")
         return False

@@ -9,6 +9,7 @@ import tyro
 
 from gcn_jax.cli.devices import DeviceOptions
 from gcn_jax.cli.inputs import check_source, load_and_describe, read_and_describe
+from gcn_jax.cli.outputs import check_outputs
 from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import InputError
 from gcn_jax.experiment.settings import Settings
@@ -78,10 +79,14 @@ def ablate(
 
     import gcn_jax as gj
     from gcn_jax.ablation.folder import save_embeddings
+    from gcn_jax.ablation.journal import our_files
 
+    names = arguments["data"] if isinstance(arguments["data"], list) else [arguments["data"]]
+    if isinstance(out, str | Path):
+        out = Path(out).expanduser()
+        check_outputs(our_files(out), [edges, nodes, tables.feature_file, config], list(map(str, names)))
     gj.cache_compilations()
     writes, task = where.start(), arguments.get("task", settings.task)
-    names = arguments["data"] if isinstance(arguments["data"], list) else [arguments["data"]]
     arguments["data"] = (
         [read_and_describe(edges, nodes, tables, task)]
         if edges

@@ -4,6 +4,7 @@ import json as json_format
 from pathlib import Path
 
 from gcn_jax.cli.inputs import check_source, load_with_any_labels, show
+from gcn_jax.cli.outputs import check_outputs
 from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import InputError
 
@@ -38,6 +39,8 @@ def inspect(
     from gcn_jax.storage.atomic import atomically
 
     if out:
+        out = out.expanduser()
+        check_outputs([out], [edges, nodes, tables.feature_file], [dataset])
         check_file(out, overwrite)
     if dataset:
         found = inspection.inspect(load_with_any_labels(dataset))

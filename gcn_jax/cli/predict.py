@@ -6,6 +6,7 @@ from typing import Any
 import tyro
 
 from gcn_jax.cli.inputs import check_source, load_with_any_labels, show
+from gcn_jax.cli.outputs import check_outputs
 from gcn_jax.datasets.formats.tables.options import Reading
 from gcn_jax.errors import InputError
 
@@ -51,15 +52,11 @@ def predict(
     from gcn_jax.predict.model_file import MODEL_FILE
     from gcn_jax.predict.prediction import check_file
 
-    taken = [
-        path.expanduser().resolve()
-        for path in (model, model / MODEL_FILE, edges, nodes, pairs, tables.feature_file, Path(dataset or ""))
-        if path
-    ]
+    inputs = [model, model / MODEL_FILE, edges, nodes, pairs, tables.feature_file]
+    check_outputs(outputs.values(), inputs, [dataset])
+    if len({path.resolve() for path in outputs.values()}) < len(outputs):
+        raise InputError("--out, --embeddings and --attention each need a file of their own.")
     for path in outputs.values():
-        if path.resolve() in taken:
-            raise InputError(f"{path} is also an input or another output; choose another name.")
-        taken.append(path.resolve())
         check_file(path, overwrite)
     gj.cache_compilations()
     trained = gj.load_model(model)
@@ -76,6 +73,8 @@ def predict(
     else:
         prediction = trained.predict(edges, nodes, **asking, **vars(tables))
     show(prediction.notes)
+    for what in outputs:  # If the model lacks one of them, no file is replaced.
+        prediction.table(what)
     for what, path in outputs.items():
         prediction.save(path, what, overwrite=overwrite)
         show([f"wrote the {what} to {path}"])

@@ -7,6 +7,7 @@ from typing import Any
 
 from gcn_jax.cli.devices import DeviceOptions
 from gcn_jax.cli.inputs import check_source, load_and_describe, read_and_describe, show
+from gcn_jax.cli.outputs import check_outputs
 from gcn_jax.datasets.formats.tables.options import TableOptions
 from gcn_jax.errors import printable
 from gcn_jax.experiment.settings import Settings
@@ -35,24 +36,29 @@ def train(
         where: The devices.
         out: A folder for the model, its predictions, scores and plots. After a kill, the same command goes on.
         save_every: The seconds between two saves of an unfinished run, in that folder.
-        overwrite: Replace an earlier result in that folder.
+        overwrite: Replace an earlier result in that folder, unless every run diverges.
         json: Print the result as one JSON object.
     """
     check_source(dataset, edges, nodes, tables)
 
     import gcn_jax as gj
     from gcn_jax.datasets.catalog import is_named
+    from gcn_jax.reports import folder
     from gcn_jax.reports.comparison import evaluation_text
-    from gcn_jax.reports.folder import check_folder, save_result
-    from gcn_jax.storage.atomic import claimed
+    from gcn_jax.storage.digest import digest
+    from gcn_jax.storage.replacement import Replacement
     from gcn_jax.training.checkpoints import discard
 
-    gj.cache_compilations()
-    writes = where.start()
+    out = out and out.expanduser()
     unfinished = out and out / "unfinished"
     if out:
-        check_folder(out, overwrite)
-    with claimed(out, "training") if out and writes else contextlib.nullcontext():
+        check_outputs([out / name for name in folder.FILES], [edges, nodes, tables.feature_file], [dataset])
+    gj.cache_compilations()
+    writes = where.start()
+    command = digest([dataset, edges, nodes, tables, settings])
+    if out and not writes:
+        folder.check_folder(Replacement(out, folder.FILES, command), overwrite)
+    with folder.opened(out, overwrite, command) if out and writes else contextlib.nullcontext() as files:
         data = (
             load_and_describe(dataset, settings.task)
             if dataset
@@ -70,10 +76,13 @@ def train(
                 print(_summary(result))
             if evaluation and not json:
                 print(evaluation_text(evaluation))
-            if out and unfinished:
-                save_result(result, evaluation, out, overwrite)
-                discard(unfinished)
+        if files and unfinished:
+            if folder.would_lose_model(result, files.folder):
+                show([f"every run diverged, so the earlier result in {out} is kept"])
+            else:
+                folder.save_result(result, evaluation, files)
                 show([f"wrote the results to {out}"])
+            discard(unfinished)
     return int(len(result.diverged) == len(result.runs))
 
 

@@ -1,5 +1,6 @@
 """What a trained model says about a graph."""
 
+import glob
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import scipy
 
 from gcn_jax.datasets.formats.tables.writing import write_table
 from gcn_jax.errors import InputError, check_choice
-from gcn_jax.storage.atomic import atomically
+from gcn_jax.storage.atomic import KEPT_LETTERS, atomically, remove_partial_files
 from gcn_jax.tasks.targets import Targets
 
 
@@ -122,3 +123,4 @@ def check_file(path: Path, overwrite: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"Cannot write to {path.parent}; choose another folder.")
+    remove_partial_files(path.parent, [glob.escape(path.name[-KEPT_LETTERS:])])

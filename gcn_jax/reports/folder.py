@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,40 +21,64 @@ from gcn_jax.predict.trained import TrainedModel
 from gcn_jax.reports import plots
 from gcn_jax.reports.comparison import draw_classes
 from gcn_jax.reports.evaluation import evaluate
-from gcn_jax.storage.atomic import atomically
+from gcn_jax.storage.atomic import claimed
+from gcn_jax.storage.digest import digest
+from gcn_jax.storage.replacement import Replacement
 
 FORMAT = 1
-FILES = ("result.json", MODEL_FILE, "predictions.csv", "curves.png", "classes.png")
-
-
-def check_folder(folder: Path, overwrite: bool) -> None:
-    """Makes the folder, so that a path that cannot be written fails before the training and not after."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write to {folder}; choose another folder.")
-    if (folder / "sweep.json").exists():
-        raise InputError(f"{folder} holds an ablation; choose another folder.")
-    if not overwrite and (earlier := [name for name in FILES if (folder / name).exists()]):
-        raise InputError(f"{folder} already holds {earlier[0]}; choose another folder or pass --overwrite.")
+FILES = (MODEL_FILE, "predictions.csv", "curves.png", "classes.png", "result.json")
 
 
 def save(result: Result, folder: str | Path, *, overwrite: bool = False) -> dict[str, Any]:
-    """Writes the model, its predictions, its scores beside the baselines, and plots. Returns what is in result.json."""
+    """Writes the model, its predictions, its scores beside the baselines, and plots. Returns what is in result.json.
+
+    A result whose runs all diverged never replaces a model.
+    """
     folder = Path(folder).expanduser()
-    check_folder(folder, overwrite)
-    return save_result(result, evaluate(result), folder, overwrite)
+    writer = digest([result.dataset, result.settings.given(), *(run.outputs for run in result.runs)])
+    with opened(folder, overwrite, writer) as files:
+        if would_lose_model(result, folder):
+            raise InputError(f"Every run diverged, so the earlier model in {folder} is kept and nothing is written.")
+        return save_result(result, evaluate(result), files)
 
 
-def save_result(result: Result, evaluation: dict[str, Any] | None, folder: Path, overwrite: bool) -> dict[str, Any]:
+@contextlib.contextmanager
+def opened(folder: Path, overwrite: bool, writer: str) -> Iterator[Replacement]:
+    """Claims a folder for a result, and clears up after any kill. See `Replacement` for `writer`."""
+    files = Replacement(folder, FILES, writer)
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write to {folder}; choose another folder.")
+    with claimed(folder, "training"):
+        files.recover()
+        check_folder(files, overwrite)
+        yield files
+        files.close()
+
+
+def check_folder(files: Replacement, overwrite: bool) -> None:
+    """Refuses before the training what would fail after it. A command that was killed may replace its own files."""
+    folder = files.folder
+    if (folder / "sweep.json").exists():
+        raise InputError(f"{folder} holds an ablation; choose another folder.")
+    for name in FILES:
+        if (folder / name).is_dir():
+            raise InputError(f"{folder / name} is a folder, and a file of that name is to be written; move it.")
+    if overwrite or files.interrupted_writer() == files.writer:
+        return
+    earlier = [name for name in reversed(FILES) if (folder / name).exists()]
+    if earlier:
+        raise InputError(f"{folder} already holds {earlier[0]}; choose another folder or pass --overwrite.")
+
+
+def would_lose_model(result: Result, folder: Path) -> bool:
+    return len(result.diverged) == len(result.runs) and (folder / MODEL_FILE).exists()
+
+
+def save_result(result: Result, evaluation: dict[str, Any] | None, files: Replacement) -> dict[str, Any]:
     """No file is replaced until all are written."""
     record = {"format": FORMAT, **result.to_json(), "evaluation": evaluation}
-    with contextlib.ExitStack() as stack:
-        written = set()
-
-        def path(name: str) -> Path:
-            written.add(name)
-            return stack.enter_context(atomically(folder / name))
-
+    with files.writing() as path:
         path("result.json").write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
         plots.learning_curves(result, path("curves.png"))
         if evaluation and "classes" in evaluation["model"]:
@@ -62,9 +87,6 @@ def save_result(result: Result, evaluation: dict[str, Any] | None, folder: Path,
             model = TrainedModel.of(result)
             write_model(model, path(MODEL_FILE))
             write_table(path("predictions.csv"), _predictions(result, model))
-        check_folder(folder, overwrite)  # Another run may have finished there meanwhile.
-        for stale in set(FILES) - written:
-            (folder / stale).unlink(missing_ok=True)
     return record
 
 

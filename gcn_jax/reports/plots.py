@@ -1,5 +1,6 @@
 """Pictures of results."""
 
+import contextlib
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from gcn_jax.errors import printable
 from gcn_jax.experiment.result import Result
+from gcn_jax.storage.atomic import atomically
 from gcn_jax.tasks.targets import ClassTargets
 
 MOST_CURVES = 10
@@ -25,9 +27,11 @@ def new_figure(
 
 
 def save_figure(figure: Any, path: str | Path) -> None:
-    with warnings.catch_warnings():  # One warning for each letter of a name in a script that the font lacks.
+    replaces = isinstance(path, str | Path) and Path(path).is_file() and Path(path).suffix
+    with atomically(Path(path)) if replaces else contextlib.nullcontext(path) as target, warnings.catch_warnings():
+        # There is one warning for each letter of a name in a script that the font lacks.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(path)
+        figure.savefig(target)
 
 
 def plain(text: object) -> str:

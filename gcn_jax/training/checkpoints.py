@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from gcn_jax.errors import InputError
-from gcn_jax.storage.atomic import atomically
+from gcn_jax.storage.atomic import atomically, remove_partial_files
 from gcn_jax.storage.checkpoint import read_checkpoint, write_checkpoint
 from gcn_jax.training.engine import Progress
 from gcn_jax.training.loop import Job, State
@@ -37,8 +37,10 @@ class Checkpoints:
 
     def check(self) -> None:
         """Refuses a folder that holds the runs of another experiment."""
+        if not jax.process_index():
+            remove_partial_files(self.folder, [PATTERN])
         for path in self.folder.glob(PATTERN):
-            record = read_checkpoint(path)[0]
+            record = _read(path)[0]
             saved = record.get("identity", {})
             name = first_difference(saved, self.identity)
             if name:
@@ -68,7 +70,7 @@ class Checkpoints:
 
     def load(self, job: Job, fresh: State) -> tuple[State, Progress]:
         """Returns the saved run in the structure of `fresh`."""
-        record, arrays = read_checkpoint(self._path(job))
+        record, arrays = _read(self._path(job))
         leaves, layout = jax.tree.flatten(fresh)
         saved = [arrays["state"].get(str(place)) for place in range(len(arrays["state"]))]
         if list(map(np.shape, saved)) != list(map(np.shape, leaves)):
@@ -97,12 +99,17 @@ class Checkpoints:
 
 
 def saved_identities(folder: Path) -> list[dict[str, Any]]:
-    return [read_checkpoint(path)[0].get("identity", {}) for path in sorted(folder.glob(PATTERN))]
+    return [_read(path)[0].get("identity", {}) for path in sorted(folder.glob(PATTERN))]
 
 
 def discard(folder: Path) -> None:
     """Removes the saved runs, and the folder if nothing else is in it."""
-    for path in [*folder.glob(PATTERN), *folder.glob(f".*.{PATTERN}")]:
+    remove_partial_files(folder, [PATTERN])
+    for path in folder.glob(PATTERN):
         path.unlink(missing_ok=True)
     if folder.is_dir() and not any(folder.iterdir()):
         folder.rmdir()
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    return read_checkpoint(path, remedy="delete it, and that run starts again")
