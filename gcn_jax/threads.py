@@ -1,10 +1,14 @@
 """Long passes on the host, in stretches and on several threads."""
 
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any, TypeVar
+
+from gcn_jax import cgroups
 
 T = TypeVar("T")
 
@@ -14,7 +18,23 @@ def chunks(count: int, size: int = 2**22) -> Iterator[slice]:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many threads can run at once, by this process's affinity and by the CPU quotas of its control groups."""
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([visible, *_quotas()])
+
+
+@functools.cache
+def _quotas() -> tuple[int, ...]:
+    return tuple(filter(None, map(_quota, cgroups.folders("cpu"))))
+
+
+def _quota(group: Path) -> int | None:
+    """In cores, rounded up. A group without a quota has "max" in version 2 of cgroups, and -1 in version 1."""
+    files = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    match [word for name in files for word in cgroups.read(group / name).split()]:
+        case [time, period] if time.isdecimal() and period.isdecimal() and int(period):
+            return math.ceil(int(time) / int(period))
+    return None
 
 
 def side_by_side(work: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:

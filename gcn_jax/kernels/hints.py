@@ -33,7 +33,7 @@ def _untouched(x: jax.Array, size: int = 0) -> list[Any]:
     from gcn_jax.kernels.cpu import bridge
 
     outputs = [x, jax.ShapeDtypeStruct((size // 4,), np.float32)] if size else [x]
-    return [bridge.call(bridge.nothing, [x], outputs, threaded=bool(size), aliases={0: 0})[0]]
+    return [bridge.call(bridge.nothing, [x], outputs, threads=1, aliases={0: 0})[0]]
 
 
 _reserve = define("reserve_scratch", lambda x, size: [x], lambda x, size: [x], _untouched)

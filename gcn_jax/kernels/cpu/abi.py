@@ -41,6 +41,14 @@ class Buffers(Structure):
     _fields_ = (*_HEADER, ("size", c_int64), ("types", c_void_p), ("items", c_void_p))
 
 
+class Scalar(Structure):
+    _fields_ = (("dtype", c_int), ("value", c_void_p))
+
+
+class Attributes(Structure):
+    _fields_ = (*_HEADER, ("size", c_int64), ("types", c_void_p), ("names", c_void_p), ("items", c_void_p))
+
+
 class CallFrame(Structure):
     _fields_ = (
         *_HEADER,
@@ -49,6 +57,7 @@ class CallFrame(Structure):
         ("stage", c_int),
         ("args", Buffers),
         ("rets", Buffers),
+        ("attrs", Attributes),
     )
 
 

@@ -15,11 +15,12 @@ import numpy as np
 from llvmlite import binding as llvm
 from llvmlite import ir
 
-from gcn_jax.kernels.cpu import abi, machine
+from gcn_jax.kernels.cpu import abi, machine, system
 from gcn_jax.kernels.native.vectors import BYTE, INDEX, INT32, POINTER, Buffer, Code, Value, Variable
+from gcn_jax.threads import cores
 
 CHUNKS_PER_THREAD = 32  # Enough to even out hubs.
-HUGE_PAGE = 2**21
+LARGE_RESULT = 2**22  # Bytes; two huge pages.
 _lock = threading.Lock()
 _engines: dict["Variant", Any] = {}  # An engine owns its machine code, which must outlive every program.
 
@@ -32,18 +33,21 @@ class Job(ctypes.Structure):
 
 @dataclass(frozen=True)
 class Variant:
-    """All that a kernel's machine code depends on. The numbers of nodes and edges are not among it."""
+    """All that a kernel's machine code depends on. The numbers of nodes and edges are not among it.
+
+    Only a `large` call has the code that wakes threads and asks for huge pages. How many threads is told at run time.
+    """
 
     kernel: Callable[..., None]
     options: tuple[tuple[str, Any], ...]
     inputs: tuple[tuple[str, tuple[int, ...]], ...]
     outputs: tuple[tuple[str, tuple[int, ...]], ...]
-    threaded: bool
+    large: bool
     phases: int
 
     @property
     def name(self) -> str:
-        return f"gcn_jax.{self.kernel.__name__}{self.options, self.inputs, self.outputs, self.threaded, self.phases}"
+        return f"gcn_jax.{self.kernel.__name__}{self.options, self.inputs, self.outputs, self.large, self.phases}"
 
 
 def call(
@@ -51,18 +55,23 @@ def call(
     inputs: Sequence[Any],
     outputs: Sequence[Any],
     *,
-    threaded: bool,
+    threads: int = 1,
+    threaded: bool = False,
     phases: int = 1,
     aliases: dict[int, int] | None = None,
     **options: Any,
 ) -> Sequence[jax.Array]:
     """Runs `kernel(code, chunk, chunks, *inputs, *outputs, **options)` for every chunk, as an XLA operation.
 
+    `threads` is how many the work repays. The call takes fewer if the process has fewer cores, or XLA a smaller pool.
     A kernel may have several phases: `chunk` then counts on, and a phase starts when the last has ended.
     """
-    variant = Variant(kernel, tuple(options.items()), rows_of(inputs), rows_of(outputs), threaded, phases)
+    threads = max(cores(), 2) if threaded else threads  # For callers that do not count their work.
+    large = threads > 1 or any(output.size * output.dtype.itemsize > LARGE_RESULT for output in outputs)
+    variant = Variant(kernel, tuple(options.items()), rows_of(inputs), rows_of(outputs), large, phases)
     _load(variant)
-    return jax.ffi.ffi_call(variant.name, list(outputs), input_output_aliases=aliases)(*inputs)
+    operation = jax.ffi.ffi_call(variant.name, list(outputs), input_output_aliases=aliases)
+    return operation(*inputs, threads=np.int64(min(threads, cores())))
 
 
 def rows_of(arrays: Sequence[Any]) -> tuple[tuple[str, tuple[int, ...]], ...]:
@@ -72,10 +81,10 @@ def rows_of(arrays: Sequence[Any]) -> tuple[tuple[str, tuple[int, ...]], ...]:
 @functools.cache
 def available() -> bool:
     """Whether kernels can run here; warns once if not."""
+    jax.devices()  # Until XLA's client exists, registrations only queue, and one that it refuses would then end JAX.
     try:
         abi.check_version()
         llvm.check_jit_execution()
-        ctypes.CDLL(None).sched_yield  # noqa: B018
         _load(Variant(nothing, (), (), (), False, 1))  # A later XLA may refuse our version of its interface.
     except (RuntimeError, OSError, TypeError, AttributeError) as error:
         warnings.warn(f"The CPU kernels cannot load ({error}); the slower portable ones run instead.", stacklevel=2)
@@ -151,7 +160,7 @@ def _emit_handler(module: ir.Module, variant: Variant, run_chunk: ir.Function) -
             builder.store(INT32(abi.MINOR_VERSION), _field(code, metadata, abi.Metadata.version, abi.Version.minor))
             builder.store(INT32(0), _field(code, metadata, abi.Metadata.traits))
             builder.ret(POINTER(None))
-    if variant.threaded:
+    if variant.large:
         for output in _buffers(code, frame, abi.CallFrame.rets, variant.outputs):
             _advise_huge_pages(code, output)
         _share_out(code, frame, run_chunk, variant.phases)
@@ -163,13 +172,13 @@ def _emit_handler(module: ir.Module, variant: Variant, run_chunk: ir.Function) -
 
 def _advise_huge_pages(code: Code, output: Buffer) -> None:
     """Faulting a fresh result in, small page by small page, can cost more than computing it."""
-    if not hasattr(mmap, "MADV_HUGEPAGE"):
+    if "madvise" not in system.current().functions:
         return
     start = Value(code, code.builder.ptrtoint(output.data, INDEX))
     size = output.length * (math.prod(output.row_shape) * output.dtype.itemsize)
     page = (start + (mmap.PAGESIZE - 1)) / mmap.PAGESIZE * mmap.PAGESIZE
-    with code.when(size > 2 * HUGE_PAGE):
-        code.call("madvise", INT32, page, size - mmap.PAGESIZE, INT32(mmap.MADV_HUGEPAGE))
+    with code.when(size > LARGE_RESULT):
+        code.call("madvise", INT32, page, size - mmap.PAGESIZE, INT32(system.MADV_HUGEPAGE))
 
 
 def _share_out(code: Code, frame: Any, run_chunk: ir.Function, phases: int) -> None:
@@ -184,7 +193,7 @@ def _share_out(code: Code, frame: Any, run_chunk: ir.Function, phases: int) -> N
         pool_size = builder.alloca(INDEX)
     builder.store(INDEX(1), pool_size)
     _call_pool(code, frame, abi.Api.thread_pool_num_threads, pool_size)
-    threads = Value(code, builder.load(pool_size, typ=INDEX)).maximum(1)
+    threads = Value(code, builder.load(pool_size, typ=INDEX)).minimum(_threads_asked_for(code, frame)).maximum(1)
     chunks = threads * CHUNKS_PER_THREAD
     job = code.call("calloc", POINTER, INDEX(1), INDEX(ctypes.sizeof(Job))).raw
     for field, value in ((Job.frame, frame), (Job.chunks, chunks.raw), (Job.users, threads.raw)):
@@ -195,6 +204,12 @@ def _share_out(code: Code, frame: Any, run_chunk: ir.Function, phases: int) -> N
     _claim_chunks(code, job, run_chunk, phases)
     _wait_for(code, job, chunks * phases)
     _leave(code, job)
+
+
+def _threads_asked_for(code: Code, frame: Any) -> Value:
+    """The call's only attribute."""
+    scalar = code.builder.load(_read(code, frame, abi.CallFrame.attrs, abi.Attributes.items), typ=POINTER)
+    return Value(code, code.builder.load(_read(code, scalar, abi.Scalar.value), typ=INDEX))
 
 
 def _call_pool(code: Code, frame: Any, function: Any, *arguments: Any) -> Value:
@@ -238,7 +253,7 @@ def _claim_chunks(code: Code, job: Any, run_chunk: ir.Function, phases: int) -> 
 def _wait_for(code: Code, job: Any, finished: Value) -> None:
     """Chunks are claimed in order, so all that is waited for is already running."""
     for _ in code.repeat_while(lambda: _add(code, job, Job.finished, 0) < finished):
-        code.call("sched_yield", INT32)
+        code.call(system.current().yield_function, INT32)
 
 
 def _leave(code: Code, job: Any) -> None:

@@ -13,6 +13,7 @@ from llvmlite import binding as llvm
 from llvmlite import ir
 
 from gcn_jax.cache import cache_folder
+from gcn_jax.kernels.cpu import system
 from gcn_jax.kernels.native.vectors import compile_module
 
 
@@ -31,6 +32,8 @@ def engine_for(name: str, emit: Callable[[], ir.Module]) -> Any:
     """Owns the machine code of the module, whose `name` must tell it from all others."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    system.bind_functions()
+    # On Windows, llvmlite has this machine emit ELF, the one format that LLVM loads there.
     machine = llvm.Target.from_default_triple().create_target_machine(
         llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
     )

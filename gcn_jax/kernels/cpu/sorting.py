@@ -1,6 +1,5 @@
 """The counting sort that builds every operator."""
 
-import functools
 from typing import Any
 
 import jax
@@ -19,13 +18,9 @@ def run(keys: Any, first: Any, second: Any, count: int) -> list[Any]:
     # Each part counts every key for itself, so there are no more parts than that repays.
     parts = max(min(cores(), len(keys) // max(KEYS_PER_THREAD, count // 2), 8), 1)
     sizes = count + 2, *[len(keys)] * 3, parts * (count + 1)
-    call = (
-        functools.partial(host.call, threads=parts)
-        if isinstance(keys, np.ndarray)
-        else functools.partial(bridge.call, threaded=len(keys) > KEYS_PER_THREAD)
-    )
+    call: Any = host.call if isinstance(keys, np.ndarray) else bridge.call
     outputs = [jax.ShapeDtypeStruct((size,), np.int32) for size in sizes]
-    offsets, *arrays, _ = call(counting_sort, [keys, first, second], outputs, phases=3)
+    offsets, *arrays, _ = call(counting_sort, [keys, first, second], outputs, threads=parts, phases=3)
     return [offsets[:-1], *arrays]
 
 
