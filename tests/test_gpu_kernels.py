@@ -3,8 +3,11 @@
 import ctypes
 import itertools
 import re
+import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -120,3 +123,64 @@ def test_attention_with_dropout(operator):
         saved = attention.forward(bridge.run, pattern, mask, 0.2, inputs)
         gradients = attention.backward(bridge.run, pattern, mask, 0.2, inputs, saved, cotangent)
         close((saved[0], gradients), definition(inputs, cotangent), 1e-3)
+
+
+def pretend_cards(monkeypatch, *capabilities):
+    cards = [SimpleNamespace(compute_capability=capability) for capability in capabilities]
+    monkeypatch.setattr(jax, "local_devices", lambda backend: cards)
+    monkeypatch.setattr(bridge, "_ptx", bridge._ptx.__wrapped__)
+
+
+def ptx_of_a_softmax():
+    shapes = ("int32", (101,)), ("int32", (900,)), ("float32", (900, 8)), ("float32", (900, 8))
+    return bridge._ptx(bridge.emit(loops.edge_softmax, shapes, False)[0])
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "target"),
+    [([], 75), (["12.0"], 75), (["7.5"], 75), (["9.0", "7.0"], 70), (["6.1"], 60), (["5.2"], 60)],
+)
+def test_ptx_is_written_for_the_oldest_card(capabilities, target, monkeypatch):
+    pretend_cards(monkeypatch, *capabilities)
+    assert f".target sm_{target}\n" in ptx_of_a_softmax()
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="needs CUDA's assembler")
+@pytest.mark.parametrize("capability", ["6.0", "7.0", "7.5"])
+def test_ptx_for_an_old_card_assembles(capability, monkeypatch, tmp_path):
+    """The assembler refuses instructions that the PTX's own target lacks, though it makes no code for old cards."""
+    pretend_cards(monkeypatch, capability)
+    (tmp_path / "kernel.ptx").write_text(ptx_of_a_softmax())
+    subprocess.run(["ptxas", "-arch=sm_80", "kernel.ptx", "-o", "kernel.cubin"], cwd=tmp_path, check=True)
+    assert b"gcn_jax_edge_softmax" in (tmp_path / "kernel.cubin").read_bytes()
+
+
+def probe_with(monkeypatch, execute):
+    """Probes this device as if it were a card, on which `execute` stands for a kernel that has compiled."""
+
+    def launch(module, grid, threads, inputs, outputs):
+        return jax.pure_callback(lambda *arrays: execute(module, grid, threads, arrays, outputs), outputs, *inputs)
+
+    monkeypatch.setattr(bridge, "cards", jax.local_devices)
+    monkeypatch.setattr(bridge, "launch", launch)
+    with jax.transfer_guard("disallow"):
+        return bridge.available.__wrapped__()
+
+
+def test_the_probe_accepts_a_card_that_runs_the_kernel(monkeypatch):
+    assert probe_with(monkeypatch, emulated_launch)
+
+
+def refuse(*arguments):
+    raise RuntimeError("CUDA_ERROR_INVALID_PTX")
+
+
+def leave_zeros(*arguments):
+    return [np.zeros((1, 1), np.float32)]
+
+
+@pytest.mark.parametrize(("execute", "cause"), [(refuse, "INVALID_PTX"), (leave_zeros, "wrong sum")])
+def test_a_card_that_fails_only_when_the_kernel_runs_gets_the_portable_form(execute, cause, monkeypatch):
+    with pytest.warns(UserWarning, match=f"(?s)GPU kernels cannot load.*{cause}"):
+        assert not probe_with(monkeypatch, execute)

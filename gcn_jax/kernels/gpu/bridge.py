@@ -5,6 +5,7 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -18,7 +19,7 @@ from gcn_jax.kernels.native.vectors import INT32, Code, compile_module
 from gcn_jax.kernels.rows import Rows
 
 TARGET = "__gpu$xla.gpu.ptx"
-ARCHITECTURE = "sm_75"  # The driver compiles this for any later card.
+ARCHITECTURES = (60, 70, 75)  # Compute capabilities. The kernels use nothing of a later one.
 WIDEST_HEAD = 64  # In attention, one thread holds a whole head.
 WIDEST_ROW = 2**16 - 1  # The grid's limit, if each block took a single number.
 GLOBAL_SPACE = 1
@@ -80,22 +81,48 @@ def _ptx(module: ir.Module) -> str:
     with _lock:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-        machine = llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(ARCHITECTURE, opt=2)
+        machine = llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(architecture(), opt=2)
         return machine.emit_assembly(compile_module(module, machine))
+
+
+def cards() -> list[Any]:
+    """This process's CUDA devices, oldest first. There are none if a program is being lowered for another machine."""
+    try:
+        return sorted(jax.local_devices(backend="cuda"), key=_capability)
+    except RuntimeError:
+        return []
+
+
+def _capability(card: Any) -> int:
+    """70 for a card of compute capability 7.0."""
+    return int(card.compute_capability.replace(".", ""))
+
+
+def architecture() -> str:
+    """What the PTX is written for. The driver compiles it for any later card."""
+    oldest = min(map(_capability, cards()), default=ARCHITECTURES[-1])
+    return f"sm_{max((known for known in ARCHITECTURES if known <= oldest), default=ARCHITECTURES[0])}"
 
 
 @functools.cache
 def available() -> bool:
-    """Whether XLA takes PTX as it is given here, which it does not promise; warns once if not."""
-    if jax.default_backend() != "gpu":  # The program is being lowered for another machine.
+    """Whether XLA takes PTX as it is given here, which it does not promise, and the cards run it; warns once if not."""
+    if not cards():
         return True
-    offsets, columns, values = (
-        jax.ShapeDtypeStruct(*a) for a in (((2,), np.int32), ((1,), np.int32), ((1, 1), np.float32))
-    )
     try:
-        probe = jax.jit(lambda rows, values: run(loops.edge_sum, rows, [values], [values]))
-        probe.lower(Rows(offsets, columns, columns), values).compile()
+        with ThreadPoolExecutor(1) as pool:  # A new thread is outside the caller's traces, meshes and guards.
+            pool.submit(_probe, cards()[0]).result()
     except RuntimeError as error:
         warnings.warn(f"The GPU kernels cannot load ({error}); the slower portable ones run instead.", stacklevel=2)
         return False
     return True
+
+
+def _probe(card: Any) -> None:
+    """Adds two numbers. Compiling alone would prove little, since XLA loads PTX at the first execution."""
+    zeros = np.zeros(2, np.int32)
+    rows, values = jax.device_put((Rows(np.int32([0, 2]), zeros, zeros), np.float32([[1], [2]])), card)
+    total = jax.ShapeDtypeStruct((1, 1), np.float32)
+    add = jax.jit(lambda rows, values: run(loops.edge_sum, rows, [values], [total])[0])
+    if jax.device_get(add(rows, values)).item() != 3:
+        raise RuntimeError("a trial gave a wrong sum")
