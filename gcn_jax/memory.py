@@ -2,8 +2,13 @@
 
 import math
 import os
+import shutil
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import psutil
 
 from gcn_jax import cgroups
@@ -23,11 +28,18 @@ def available_bytes() -> int:
     return max(int(min(left)), 0)
 
 
-def require(bytes_needed: float, what: str, remedy: str = "") -> None:
-    """Raises an `InputError` unless that much is free. `what` is a sentence's subject, and `remedy` a sentence."""
+def require(bytes_needed: float, what: str, remedy: str = "", available: Callable[[], int] | None = None) -> None:
+    """Raises an `InputError` unless that much is free.
+
+    Args:
+        bytes_needed: An estimate that errs on the low side.
+        what: The subject of the error's first sentence.
+        remedy: Its second sentence.
+        available: Measures another memory than the host's.
+    """
     if bytes_needed < SMALL_BYTES:
         return
-    free = available_bytes()
+    free = (available or available_bytes)()
     if bytes_needed > free:
         raise shortage(bytes_needed, free, what, remedy)
 
@@ -37,8 +49,23 @@ def shortage(bytes_needed: float, free: float, what: str, remedy: str = "") -> I
     return InputError(message.strip())
 
 
+def scratch(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """In memory; or, if it would take a quarter of what is free, in a temporary file that goes when the array does."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < SMALL_BYTES or size < available_bytes() / 4:
+        return np.empty(shape, dtype)
+    folder = tempfile.gettempdir()
+    if size > shutil.disk_usage(folder).free:  # Writing to a mapped file on a full disk would end the process.
+        raise InputError(
+            f"An array of {_gigabytes(size)} fits neither in memory nor in {folder}; set TMPDIR to a larger disk."
+        )
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
 def _gigabytes(count: float) -> str:
-    return f"{min(count, 1e24) / 1e9:,.1f} GB"  # A product of declared sizes may be too large for a float.
+    gigabytes = min(count, 1e24) / 1e9  # A product of declared sizes may be too large for a float.
+    return f"{gigabytes:,.1f} GB" if gigabytes >= 1 else f"{gigabytes:.2f} GB"
 
 
 def _left_in_group(folder: Path, own: int) -> float:

@@ -10,12 +10,12 @@ import scipy.stats
 from graphs import close, normal, random_graph, without_accelerator
 
 import gcn_jax as gj
+from gcn_jax import memory as host_memory
 from gcn_jax.cli import main
 from gcn_jax.experiment import execution, memory
 from gcn_jax.experiment.assembly import loaders_for
 from gcn_jax.experiment.planning import make_plan
 from gcn_jax.sampling import layerwise
-from gcn_jax.sampling import memory as host_memory
 from gcn_jax.tasks.unsupervised import walk_loss
 from gcn_jax.training.checkpoints import Checkpoints
 
@@ -186,7 +186,9 @@ def test_mapped_files_and_scratch_on_disk_give_the_same_run(tmp_path, monkeypatc
         np.save(tmp_path / name, array)
     data, in_memory = gj.datasets.load(tmp_path), gj.train(DATA, **SAMPLED).best
     assert not any(array.flags.writeable for array in (data.graph.nodes, data.graph.senders, data.graph.receivers))
-    monkeypatch.setattr(host_memory.psutil, "virtual_memory", lambda: type("Full", (), {"available": 64}))
+    monkeypatch.setattr(host_memory, "available_bytes", lambda: 64)
+    monkeypatch.setattr(host_memory, "SMALL_BYTES", 0)
+    monkeypatch.setattr(host_memory, "require", lambda *_: None)
     close(gj.train(data, **SAMPLED).best.outputs, in_memory.outputs, 0)
 
 

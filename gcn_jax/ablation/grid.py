@@ -1,4 +1,4 @@
-"""Expands what an ablation varies into its rows. This module loads no JAX."""
+"""Expands what an ablation varies into its rows."""
 
 import itertools
 import math
@@ -7,10 +7,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from gcn_jax import memory
 from gcn_jax.errors import InputError, name_of
 from gcn_jax.experiment.settings import Settings, check_name, kind_of
+from gcn_jax.training.footprint import check_run_count
 
-MOST_RUNS = 1_000_000
+MOST_ROWS = 100_000
+ROW_BYTES = 8000  # Its settings and plans, and its record in the folder.
+RUN_BYTES = 600  # Only its scores are kept.
 SHARED = ("seeds", "first_seed")
 
 
@@ -74,9 +78,11 @@ def expand(
     return expanded
 
 
-def check_size(runs: int) -> None:
-    if runs > MOST_RUNS:
-        raise InputError(f"That makes {runs:,} runs or more, and the limit is {MOST_RUNS:,}; draw samples instead.")
+def check_size(rows: int, runs: int = 0) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"That makes {rows:,} rows, and the limit is {MOST_ROWS:,}; draw fewer samples instead.")
+    check_run_count(runs)
+    memory.require(rows * ROW_BYTES + runs * RUN_BYTES, f"An ablation of {rows:,} rows", "Split it into several.")
 
 
 def _describe(settings: Mapping[str, Any]) -> str:
@@ -113,7 +119,9 @@ def _options(name: str, values: Any, fields: Mapping[str, Any]) -> list[Any] | R
             raise InputError(f"The field {name} has no default that tells its type; give its values as a list.")
         values = [_from_text(name, kind, text) for text in values.split(",") if text.strip()]
     is_one_object = not isinstance(values, Iterable) or isinstance(values, Mapping) or hasattr(values, "_fields")
-    values = [values] if is_one_object else list(values)
+    values = [values] if is_one_object else list(itertools.islice(values, MOST_ROWS + 1))
+    if len(values) > MOST_ROWS:
+        raise InputError(f"{name} has over {MOST_ROWS:,} values, which is the limit; draw samples from low..high.")
     if not values:
         raise InputError(f"{name} has no values, so the grid is empty.")
     return values

@@ -16,6 +16,7 @@ from gcn_jax.ablation.folder import save_ablation
 from gcn_jax.ablation.journal import Record, changed_code, open_journal, recorded_rows
 from gcn_jax.ablation.statistics import Ablation, Outcome
 from gcn_jax.errors import InputError
+from gcn_jax.experiment import memory
 from gcn_jax.experiment.assembly import loaders_for, trainer_for
 from gcn_jax.experiment.execution import Execution, SpreadOver, provenance
 from gcn_jax.experiment.plan import Plan
@@ -29,6 +30,7 @@ from gcn_jax.tasks.catalog import task_for, task_named
 from gcn_jax.tasks.graphs import is_graph_list
 from gcn_jax.training import loop
 from gcn_jax.training.devices import from_first
+from gcn_jax.training.footprint import check_run_count
 from gcn_jax.training.provenance import compare, is_format_1
 
 
@@ -92,15 +94,25 @@ def ablate(
     recorded = recorded_rows(folder) if folder else None
     has_format_1 = recorded is not None and all(map(is_format_1, recorded))
     entries: list[Entry] = []
-    for dataset, data_fingerprint in _datasets(data, test, changes.get("task", settings.task)):
+    datasets = _datasets(data, test, changes.get("task", settings.task))
+    seeds = settings.updated(seeds=changes.get("seeds", settings.seeds)).seeds
+    row_count = len(datasets) * len(labelled)
+    total = 0
+    for dataset, data_fingerprint in datasets:
         pooled = range(dataset.num_splits) if splits == "all" else splits
+        grid.check_size(row_count, len(labelled) * len(pooled or [0]) * seeds)
         for label, varied in labelled.items():
             row_changes = changes | varied
             if recorded and has_format_1 and len(entries) < len(recorded):
                 row_changes = as_recorded(recorded[len(entries)], dataset, settings, row_changes)
             entries.append(Entry(dataset, data_fingerprint, label, varied, pooled, settings, row_changes))
-    total = sum(len(entry.plans) * entry.row.settings.seeds for entry in entries)
-    grid.check_size(total)
+            total += len(entries[-1].plans) * seeds
+            check_run_count(total)
+            with naming_the_row(label, dataset.name):
+                memory.check_histories(entries[-1].plans[0], 1, has_callback=callback is not None)
+    grid.check_size(row_count, total)
+    if keep == "all":
+        memory.check_outputs([entry.plans[0] for entry in entries], total)
     if not has_format_1:
         asked = set(changes) if is_complete(settings, entries[0].plans[0]) else shared
         refuse_ineffective([entry.plans[0] for entry in entries], asked.union(*labelled.values()))
@@ -154,6 +166,7 @@ def _check_arguments(
         raise InputError(f"{both[0]} is both set and varied; leave one out.")
     if splits is not None and any({"split", "folds"} & set(names) for names in (shared, *labelled.values())):
         raise InputError("split and folds have no effect when splits are pooled; leave one out.")
+    check_run_count(len(splits) if isinstance(splits, Sequence) else 0)
     is_list = isinstance(splits, Sequence) and 0 < len(set(map(str, splits))) == len(splits)
     if not (splits is None or is_list or splits == "all"):
         raise InputError(f'splits is {splits!r}; give "all", or a list of distinct numbers.')
@@ -202,7 +215,8 @@ def _verify(entries: Sequence[Entry], execution: Execution, with_provenance: boo
                 checked[key] = verified(plan)
             entry.adopt(checked[key])
             plan = entry.plans[0]
-            kind = entry.row.dataset, plan.settings.model, plan.settings.layers, plan.settings.decay_layers
+            settings = plan.settings
+            kind = entry.row.dataset, settings.model, settings.layers, settings.decay_layers, memory.scale(plan)
             if kind not in tried and plan.blueprint.is_built_in:
                 _trace_start(plan)
             tried.add(kind)

@@ -16,12 +16,12 @@ from gcn_jax.nn.promises import prepare_graph
 from gcn_jax.operators.halo import AXIS
 from gcn_jax.tasks.task import Inputs
 from gcn_jax.training.devices import Spread
+from gcn_jax.training.footprint import CheckedProgram, counted
 from gcn_jax.training.learner import Learner, guarded
 from gcn_jax.training.loader import SplitLoaders
 from gcn_jax.training.loop import Trainer
 from gcn_jax.training.losses import Loss, mean_loss
 from gcn_jax.training.optimizers import DECOUPLED, is_optimizer, schedule_factor, uniform, with_decoupled_decay
-from gcn_jax.training.programs import Program
 from gcn_jax.training.stopping import Stopping
 from gcn_jax.training.supervised import supervised
 from gcn_jax.trees import freeze, thaw
@@ -31,7 +31,7 @@ def trainer_for(plan: Plan, spread: Spread | None = None) -> Trainer:
     axis_name = AXIS if spread and spread.over != "runs" else None
     make_learner = functools.partial(_supervised, plan, axis_name) if plan.learner is None else _own_learner(plan)
     return Trainer(
-        make_learner=make_learner,
+        make_learner=counted(make_learner),
         metrics=plan.metrics,
         stopping=Stopping(str(plan.settings.stopping), plan.settings.patience or 1),
         watches_training=plan.learner is not None and not plan.task.has_validation_curve,
@@ -61,7 +61,7 @@ def inputs_for(plan: Plan) -> Inputs:
     propagate = None
     if shortcuts.first_hop:
         cache_key = None if plan.has_own_code else plan.program_key()
-        propagate = Program(lambda operators, x: module.propagate(thaw(operators), x), "propagate", cache_key)
+        propagate = CheckedProgram(lambda operators, x: module.propagate(thaw(operators), x), "propagate", cache_key)
     return replace(inputs, prepare=preparer(module, None), module=module, pruned=shortcuts.pruned, propagate=propagate)
 
 

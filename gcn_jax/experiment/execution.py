@@ -30,6 +30,7 @@ class Execution:
     spread: SpreadOver = None
     checkpoint: Path | None = None
     save_every: float = SAVE_SECONDS
+    keeps_all: bool = False
 
     def __post_init__(self) -> None:
         check_choice("spread", self.spread, ("runs", "batches", "nodes", None))
@@ -64,6 +65,7 @@ class Execution:
             callback=callback,
             checkpoints=checkpoints,
             spread=spread,
+            keeps_all=self.keeps_all,
         )
         for run in runs:
             if run.probe is not None and plan.model is not None:  # The model's head applies it.

@@ -1,33 +1,62 @@
-"""Refuses a full-batch run that cannot fit, from an estimate that errs on the low side."""
+"""What a plan needs at least, estimated from its settings before anything is built or traced."""
 
-import contextlib
 import math
-from pathlib import Path
+from collections.abc import Sequence
 
 import jax
-import psutil
 from jraph import GraphsTuple
 
-from gcn_jax.errors import InputError
+from gcn_jax.experiment.limits import sizes_of
 from gcn_jax.experiment.plan import Plan
 from gcn_jax.experiment.settings import Settings
 from gcn_jax.graph.checks import count_features, count_nodes
+from gcn_jax.memory import shortage
 from gcn_jax.nn.promises import can_sample
+from gcn_jax.training import footprint
 from gcn_jax.training.devices import agreed
+from gcn_jax.training.footprint import available
 
 ENTRY_BYTES = 64  # Seven numbers in an operator, and what building it and cutting its blocks take.
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+WIDTHS = (
+    *("hidden", "first_hidden", "embedding", "heads", "output_heads", "order", "kernels", "neighbors", "views"),
+    *("knots", "negatives"),
+)
+SMALL_SCALE = 2**12
 
 
-def available() -> int:
-    """Bytes on one accelerator, or else on the host."""
-    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
-        return limit
-    free = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):  # No container, or one without a limit.
-        usage = psutil.Process().memory_info()
-        free = min(free, int(CONTAINER_LIMIT.read_text()) - (usage.rss - usage.shared))
-    return free
+def check_histories(plan: Plan, runs: int, has_callback: bool) -> None:
+    """Only the epochs that are sure to run count, since a vast limit is a usual way to leave the end to a rule."""
+    settings = plan.settings
+    epochs = settings.epochs or 1
+    task = plan.task
+    is_watched = task.has_validation(plan.data, settings.split) if task.has_validation_curve else bool(plan.learner)
+    if settings.early_stopping and is_watched:
+        epochs = min(epochs, settings.patience or 1)
+    footprint.check_histories(runs, 1 if has_callback else epochs)
+
+
+def check_outputs(plans: Sequence[Plan], runs: int) -> None:
+    """Refuses to keep the outputs of so many runs, which these plans share evenly."""
+    values = 0
+    for plan in plans:
+        rows = plan.data.num_nodes if plan.task.unit == "node" else len(plan.data.labels)
+        values += rows * (plan.settings.embedding if plan.task.scores_pairs else plan.data.num_classes)
+    footprint.check_kept(runs, 4 * values // len(plans))
+
+
+def scale(plan: Plan) -> int:
+    """Returns the product of the settings that multiply a model's arrays. It is equal for all small models."""
+    return max(math.prod(getattr(plan.settings, name) or 1 for name in WIDTHS), SMALL_SCALE)
+
+
+def _check_hidden_weights(plan: Plan) -> None:
+    """Tracing counts every weight of any model, but for a deep one it takes a while. This settles the plain cases."""
+    if not plan.blueprint.is_paper_model:
+        return
+    sizes = sizes_of(plan.model)
+    width = sizes.get("hidden", 1) * sizes.get("heads", 1)
+    matrices = sizes.get("layers", 1) - (3 if plan.settings.first_hidden else 2)
+    footprint.require_on_device(2 * 4 * matrices * width**2, "Holding the hidden layers' weights and their gradients")
 
 
 def needed(plan: Plan, nodes: float | None = None, edges: float | None = None) -> float:
@@ -42,7 +71,8 @@ def needed(plan: Plan, nodes: float | None = None, edges: float | None = None) -
         edges = len(data.graph.senders)
         if plan.shortcuts.pruned and len(data.splits[settings.split].train) < nodes / 100:
             kept = 2
-    return _bytes(settings, nodes, edges, inputs, kept)
+    drawn = 4 * (settings.negatives or 0) * (settings.embedding or 0) if plan.task.scores_pairs else 0
+    return _bytes(settings, nodes, edges, inputs, kept * (settings.views or 1)) + drawn
 
 
 def _bytes(settings: Settings, nodes: float, edges: float, input_bytes: float, hidden_arrays: int) -> float:
@@ -64,6 +94,7 @@ def is_tight(graph: GraphsTuple, settings: Settings) -> bool:
 
 
 def check(plan: Plan, devices: int = 1) -> None:
+    _check_hidden_weights(plan)
     if fits(plan, devices):
         return
     free = available()
@@ -77,7 +108,7 @@ def check(plan: Plan, devices: int = 1) -> None:
         remedies.append(f"{model}--batch-size {batch} --fanout {','.join(map(str, fanouts))}, which samples neighbours")
         if jax.default_backend() != "cpu":
             remedies.append(f"--devices {2 * math.ceil(needed(plan) / free)}, which shares the nodes out")
-    raise InputError(
-        f"Training on the whole of {plan.data.name} needs {needed(plan) / 1e9:,.1f} GB or more, and "
-        f"{free / 1e9:,.1f} GB are free. Pass {'; or '.join(remedies) or 'a smaller --hidden'}."
-    )
+    sizes = [f"--{name.replace('_', '-')}" for name in ("layers", *WIDTHS) if getattr(plan.settings, name)]
+    remedies.append(f"a smaller {' or '.join(sizes) or 'model'}")
+    advice = f"Pass {'; or '.join(remedies)}."
+    raise shortage(needed(plan), free, f"Training on the whole of {plan.data.name}", advice)

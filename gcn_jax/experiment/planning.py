@@ -11,6 +11,7 @@ import numpy as np
 
 from gcn_jax.errors import InputError, check_choice, name_of
 from gcn_jax.experiment.blueprints import Blueprint, learner_blueprint, model_blueprint, model_settings
+from gcn_jax.experiment.limits import check_sizes, sizes_of
 from gcn_jax.experiment.plan import Plan, Shortcuts
 from gcn_jax.experiment.recipes import best_recipe, recipe
 from gcn_jax.experiment.settings import NAMES, Settings
@@ -22,6 +23,7 @@ from gcn_jax.nn.stack import Stack
 from gcn_jax.tasks.catalog import task_for, task_named
 from gcn_jax.tasks.targets import TARGETS
 from gcn_jax.tasks.task import Task
+from gcn_jax.training.footprint import check_run_count
 from gcn_jax.training.metrics import METRICS, Metric, as_metric
 from gcn_jax.training.optimizers import OPTIMIZERS, SCHEDULES, is_optimizer
 
@@ -44,6 +46,7 @@ def make_plan(source: Any, settings: Settings, changes: dict[str, Any]) -> Plan:
     fields, settings, changes = _own_fields(blueprint, task_class, settings, changes)
     names = {name: name_of(value) for name, value in own.items() if name in NAMES}
     asked = settings.updated(**changes | names | ({"model": blueprint.name} if blueprint else {}))
+    check_sizes(asked.given())
     goal = asked.task or data.task
     best = best_recipe(asked, data.name, goal)
     blueprint = blueprint or _named_blueprint(asked.model or best.get("model"), task_class)
@@ -77,6 +80,8 @@ def make_plan(source: Any, settings: Settings, changes: dict[str, Any]) -> Plan:
     fields = {name: defaults[name] for name in required if defaults.get(name) is not None} | fields
     built = blueprint.build(task.body_width(data.num_classes, full.hidden, full.heads), full.given(), fields)
     model = built if blueprint.is_model else None
+    check_sizes(sizes_of(model))
+    check_run_count(full.seeds * (full.folds or 1))
     _check(data, task, full, metric, own)
     task.check(data, range(full.split, full.split + (full.folds or 1)), metric, model, blueprint.traits)
     if model is None and full.fanout and built.prepare is not type(built).prepare:
@@ -229,6 +234,7 @@ def _depth_and_fanout(fanout: str, asked: Settings, blueprint: Blueprint, module
         layers = asked.layers or blueprint.own_defaults.get("layers") or max(len(counts), 2)
     else:
         layers = module.layers if isinstance(module, Stack) else len(counts)
+    check_sizes({"layers": layers})
     if asked.fanout and len(counts) not in (1, layers):
         raise InputError(f"fanout has {len(counts)} counts, but the model has {layers} layers; give one for each.")
     completed = {"fanout": ",".join(counts if len(counts) == layers else counts[:1] * layers)}

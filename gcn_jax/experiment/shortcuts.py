@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 
 from gcn_jax.errors import InputError
 from gcn_jax.experiment.assembly import inputs_for, loaders_for, trainer_for
@@ -18,9 +17,11 @@ from gcn_jax.experiment.plan import Plan, Shortcuts
 from gcn_jax.experiment.planning import feature_forms_of
 from gcn_jax.graph.checks import count_features, count_nodes
 from gcn_jax.loaders.features import LARGE_ELEMENTS, FeatureForm
+from gcn_jax.memory import available_bytes
 from gcn_jax.nn.promises import takes_node_mask
 from gcn_jax.training import loop
 from gcn_jax.training.batch import Batch, select
+from gcn_jax.training.footprint import CheckedProgram
 from gcn_jax.training.optimizers import is_optimizer, uniform
 from gcn_jax.training.programs import Program
 from gcn_jax.training.state import pack, unpack
@@ -76,7 +77,7 @@ class _Trial:
         self.batch = _first_batch(plan)
         self._arguments = self.batch, plan.hyperparameters().values
         self._program = functools.partial(_loss_and_outputs, trainer_for(plan))
-        self._compiled = Program(self._program, "trial", lightly=True)
+        self._compiled = CheckedProgram(self._program, "trial", lightly=True)
 
     @classmethod
     def plainest(cls, plan: Plan) -> "_Trial":
@@ -134,7 +135,7 @@ def _forms_to_try(plan: Plan) -> list[FeatureForm]:
         return forms
     graph = plan.data.graph
     elements = count_nodes(graph) * (count_features(graph) or count_nodes(graph))
-    if 4 * elements > psutil.virtual_memory().available / 4:
+    if 4 * elements > available_bytes() / 4:
         return ["sparse"]
     return forms if elements <= LARGE_ELEMENTS else ["sparse", *forms[:-1]]
 
@@ -204,8 +205,8 @@ def _same_through_loader(plan: Plan, batch: Batch, loader: Any) -> bool:
 
     with jax.default_matmul_precision("highest"):
         if plan.task.is_sampled:
-            state = Program(new_state, "trial", lightly=True)(batch)
-            apply = Program(functools.partial(loop.outputs_of, trainer, hyperparameters), "trial", lightly=True)
+            state = CheckedProgram(new_state, "trial", lightly=True)(batch)
+            apply = CheckedProgram(functools.partial(loop.outputs_of, trainer, hyperparameters), "trial", lightly=True)
             try:
                 return _close(loader.outputs(functools.partial(apply, state)), apply(state, batch), plan)
             except Exception:  # The layers take the whole graph, so it is the blocks that do not suit them.
@@ -215,7 +216,7 @@ def _same_through_loader(plan: Plan, batch: Batch, loader: Any) -> bool:
             state = new_state(loader.first_batch())
             return through(state, loader), through(state, batch)
 
-        actual, expected = Program(both, "trial", lightly=True)(batch, loader)
+        actual, expected = CheckedProgram(both, "trial", lightly=True)(batch, loader)
         return _close(actual, expected, plan)
 
 

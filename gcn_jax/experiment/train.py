@@ -10,6 +10,7 @@ from jraph import GraphsTuple
 
 from gcn_jax.datasets import Dataset, Graphs, Links, Signals, load
 from gcn_jax.errors import InputError, check_choice
+from gcn_jax.experiment import memory
 from gcn_jax.experiment.execution import Execution, SpreadOver
 from gcn_jax.experiment.plan import Plan
 from gcn_jax.experiment.planning import is_complete, make_plan, refuse_ineffective
@@ -73,7 +74,7 @@ def train(
     """
     check_options(callback, keep)
     folder = None if checkpoint is None else Path(checkpoint).expanduser()
-    execution = Execution(devices, spread, folder, save_every)
+    execution = Execution(devices, spread, folder, save_every, keeps_all=keep == "all")
     settings = Settings() if settings is None else settings
     dataset = as_dataset(data, changes.get("task", getattr(settings, "task", None)))
     plan = make_plan(dataset, settings, changes)
@@ -83,7 +84,11 @@ def train(
     else:
         asked = changes if is_complete(settings, plan) else settings.given() | changes
         refuse_ineffective([plan], [name for name, value in asked.items() if not _is_off(value)])
-    execution.check(plan, plan.settings.seeds * (plan.settings.folds or 1))
+    runs = plan.settings.seeds * (plan.settings.folds or 1)
+    memory.check_histories(plan, runs, has_callback=callback is not None)
+    if keep == "all":
+        memory.check_outputs([plan], runs)
+    execution.check(plan, runs)
     return run_plan(verified(plan), progress, execution, callback, keep)
 
 

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from gcn_jax.arrays import MAX_COUNT, power_of_two
+from gcn_jax.memory import scratch
 from gcn_jax.operators.operator import Operator
-from gcn_jax.sampling.memory import scratch
 from gcn_jax.sampling.neighbors import Neighbors
 from gcn_jax.sampling.padding import FeatureRows, largest_total
 from gcn_jax.sampling.sampler import Hop, NeighborSampler, prefetched

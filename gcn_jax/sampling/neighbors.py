@@ -10,9 +10,9 @@ from gcn_jax.arrays import inverse_power
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.build import require_concrete
 from gcn_jax.graph.checks import check_finite, checked_ends, count_nodes
+from gcn_jax.memory import scratch
 from gcn_jax.operators.adjacency import POWERS, Normalization
 from gcn_jax.operators.edge_list import SelfLoops
-from gcn_jax.sampling.memory import scratch
 from gcn_jax.threads import chunks
 
 

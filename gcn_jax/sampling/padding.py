@@ -9,7 +9,7 @@ import scipy.sparse
 from gcn_jax.arrays import sum_dtype
 from gcn_jax.kernels.rows import Pattern, Rows
 from gcn_jax.operators.operator import Operator
-from gcn_jax.sampling.memory import Buffers
+from gcn_jax.sampling.buffers import Buffers
 
 
 def padded(array: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:

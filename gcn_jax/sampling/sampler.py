@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from jraph import GraphsTuple
 
+from gcn_jax import memory
 from gcn_jax.arrays import MAX_COUNT
 from gcn_jax.errors import InputError
 from gcn_jax.operators.adjacency import rows_of_edges
@@ -20,6 +21,7 @@ from gcn_jax.sampling.padding import largest_total, padded, padded_operator
 T = TypeVar("T")
 U = TypeVar("U")
 ALL = -1
+ENTRY_BYTES = 28  # An entry of a block has seven numbers.
 
 
 class Sample(NamedTuple):
@@ -59,6 +61,8 @@ class NeighborSampler:
         for fanout in (MAX_COUNT if one == ALL else min(int(one), MAX_COUNT) for one in fanouts):
             entries = largest_total(self.neighbors.sizes(fanout), rows)
             self.hops.append(Hop(fanout, (rows, rows := min(rows + entries, len(self.neighbors))), entries))
+        needed = ENTRY_BYTES * sum(hop.entries for hop in self.hops)
+        memory.require(needed, "One sample", "Lower the batch size or the fan-outs.")
         self._local = threading.local()
 
     def sample(self, targets: Any, seed: int | Sequence[int] = 0) -> Sample:

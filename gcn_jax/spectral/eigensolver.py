@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
 from gcn_jax.errors import InputError
+from gcn_jax.memory import available_bytes
 from gcn_jax.operators.features import to_scipy
 from gcn_jax.operators.operator import Operator
 from gcn_jax.spectral.bounds import bounds
@@ -22,7 +22,7 @@ MOST_DEGREE = 4096
 
 def check_fits(count: int, k: int) -> None:
     needed = 8 * count * (4 * count if _is_dense(count, k) else 8 * _block_size(k))
-    if needed > (available := psutil.virtual_memory().available):
+    if needed > (available := available_bytes()):
         raise InputError(
             f"{k:,} eigenvectors of {count:,} nodes need about {needed / 1e9:,.0f} GB, and {available / 1e9:.0f} GB "
             "are free. Ask for fewer with fourier_basis(laplacian, k=...), or filter without a basis, by "

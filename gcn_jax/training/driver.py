@@ -11,8 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from gcn_jax.memory import SMALL_BYTES
 from gcn_jax.threads import cores
-from gcn_jax.training import loop
+from gcn_jax.training import footprint, loop
 from gcn_jax.training.checkpoints import Checkpoints
 from gcn_jax.training.compiled_engine import CompiledEngine
 from gcn_jax.training.devices import Spread, agreed
@@ -23,6 +24,7 @@ from gcn_jax.training.loop import Job, Trainer
 from gcn_jax.training.provenance import REPLAYED_EPOCHS, agree, curves_agree
 from gcn_jax.training.run import Run, finished_run
 
+GROUPS_AHEAD = 4  # For each worker.
 Callback = Callable[[Job, int, dict[str, Any]], Any]
 """A function of a job, the number of its epochs that are done, and the last one's figures. True stops that run."""
 
@@ -37,13 +39,21 @@ def run_jobs(
     checkpoints: Checkpoints | None = None,
     spread: Spread | None = None,
     group_size: int | None = None,
+    keeps_all: bool = False,
 ) -> Iterator[Run]:
-    """Yields each job's run, in order. `on_progress` is told the share of a run that has just been done."""
+    """Yields each job's run, in order. `on_progress` is told the share of a run that has just been done.
+
+    `keeps_all` says that the caller will hold every run's weights and outputs.
+    """
     engine: Engine
+    workers = 1
     if isinstance(data, Loaders) and isinstance(data.train, HostLoader):
         engine = HostEngine(trainer, data, spread)
     else:
         engine = CompiledEngine(trainer, data, jobs, spread, group_size)
+        workers = _groups_at_once(engine)
+        if keeps_all:
+            footprint.check_kept(len(jobs), _final_bytes(engine) // engine.group_size)
     driver = _Driver(trainer, engine, on_progress, callback, checkpoints)
     groups = (jobs[first : first + engine.group_size] for first in range(0, len(jobs), engine.group_size))
     # A callback gets one run after the other, on the caller's own thread, as it would from a plain loop.
@@ -51,7 +61,26 @@ def run_jobs(
         for group in groups:
             yield from driver.run(group)
     else:
-        yield from _side_by_side(driver, groups, 1 if engine.fills_machine else cores())
+        yield from _side_by_side(driver, groups, workers)
+
+
+def _groups_at_once(engine: CompiledEngine) -> int:
+    """Returns how many groups the cores and the memory have room for. Raises if not even one fits."""
+    programs = engine.executables
+    state = footprint.bytes_of(programs.start.output_shapes) // engine.group_size
+    finishing = state + footprint.bytes_to_run(programs.finish)
+    needed = max(footprint.bytes_to_run(programs.start), footprint.bytes_to_run(programs.advance), finishing)
+    if engine.spread and jax.default_backend() == "cpu":  # A host's CPU devices share its memory.
+        needed *= len(engine.spread.local())
+    footprint.require_on_device(needed, "Training, with its weights, gradients and activations,")
+    if engine.fills_machine:
+        return 1
+    most = cores() * (needed + GROUPS_AHEAD * _final_bytes(engine))
+    return cores() if most < SMALL_BYTES else min(max(cores() * footprint.available() // most, 1), cores())
+
+
+def _final_bytes(engine: CompiledEngine) -> int:
+    return footprint.bytes_of(engine.executables.finish.output_shapes)
 
 
 def _side_by_side(driver: "_Driver", groups: Iterator[Sequence[Job]], workers: int) -> Iterator[Run]:
@@ -64,7 +93,7 @@ def _side_by_side(driver: "_Driver", groups: Iterator[Sequence[Job]], workers: i
     pool = ThreadPoolExecutor(workers)
     try:
         # Only a few groups are ahead at any time, so that memory does not grow with the number of runs.
-        ahead = collections.deque(pool.submit(run, group) for group in itertools.islice(groups, 4 * workers))
+        ahead = collections.deque(pool.submit(run, group) for group in itertools.islice(groups, GROUPS_AHEAD * workers))
         while ahead:
             yield from ahead.popleft().result()
             ahead.extend(pool.submit(run, group) for group in itertools.islice(groups, 1))

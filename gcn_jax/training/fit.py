@@ -11,6 +11,7 @@ import numpy as np
 
 from gcn_jax.arrays import to_device
 from gcn_jax.errors import InputError
+from gcn_jax.training import footprint
 from gcn_jax.training.batch import Batch
 from gcn_jax.training.checkpoints import SAVE_SECONDS, Checkpoints
 from gcn_jax.training.driver import run_jobs
@@ -70,10 +71,12 @@ def fit(
     seeds = range(seeds) if isinstance(seeds, int) else seeds
     if epochs < 1 or not len(seeds):
         raise InputError("fit needs at least one epoch and one seed.")
+    least_epochs = min(epochs, stopping.patience) if stopping and validation is not None else epochs
+    footprint.check_histories(len(seeds), 1 if callback else least_epochs)
     if loss is not None or learner.validation_loss is None:
         learner = replace(learner, validation_loss=functools.partial(mean_loss, loss or cross_entropy))
     learner = guarded(learner)
-    trainer = Trainer(lambda values: learner, (as_metric(metric),), stopping or Stopping("plateau"))
+    trainer = Trainer(footprint.counted(lambda values: learner), (as_metric(metric),), stopping or Stopping("plateau"))
 
     given = {"train": train, "validation": validation, "test": test}
     batches = {name: _on_device(batch) for name, batch in given.items() if batch is not None}
@@ -90,7 +93,7 @@ def fit(
         checkpoints.check()
     jobs = [Job(seed, epochs, hyperparameters) for seed in seeds]
     call_back = (lambda job, epoch, figures: callback(epoch, figures)) if callback else None
-    return list(run_jobs(trainer, loaders, jobs, callback=call_back, checkpoints=checkpoints))
+    return list(run_jobs(trainer, loaders, jobs, callback=call_back, checkpoints=checkpoints, keeps_all=True))
 
 
 def _on_device(batch: Batch) -> Batch:

@@ -13,6 +13,7 @@ from gcn_jax.training import loop
 from gcn_jax.training.batch import Apply, Batch
 from gcn_jax.training.devices import Spread, fetch, own_shard
 from gcn_jax.training.engine import Progress
+from gcn_jax.training.footprint import CheckedProgram
 from gcn_jax.training.loader import Loaders
 from gcn_jax.training.loop import Final, Hyperparameters, Job, State, Trainer
 from gcn_jax.training.programs import Program
@@ -32,7 +33,7 @@ class HostEngine:
         self.first_batch = loaders.train.first_batch()
 
         def program(function: Any, **options: Any) -> Program:
-            return Program(functools.partial(function, trainer), function.__name__, trainer.cache_key, **options)
+            return CheckedProgram(functools.partial(function, trainer), function.__name__, trainer.cache_key, **options)
 
         self.start_run = program(loop.start, lightly=True)
         self.outputs_of = program(loop.outputs_of)
@@ -41,7 +42,7 @@ class HostEngine:
         step = functools.partial(_step, trainer, spread)
         if spread:
             step = spread.mapped(step, (False, False, True, False, False), False)  # type: ignore[assignment]
-        self.step = Program(step, "step", trainer.cache_key, spread)
+        self.step = CheckedProgram(step, "step", trainer.cache_key, spread)
 
     def start(self, jobs: Sequence[Job]) -> "_Run":
         (job,) = jobs

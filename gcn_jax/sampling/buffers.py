@@ -1,14 +1,13 @@
-"""Host arrays that are too large to treat lightly."""
+"""The host arrays into which batches are gathered."""
 
 import collections
 import math
-import tempfile
 import weakref
 from typing import Any
 
 import numpy as np
-import psutil
 
+from gcn_jax import memory
 from gcn_jax.arrays import ALIGNMENT
 
 
@@ -27,16 +26,9 @@ class Buffers:
         try:
             raw = free.pop()
         except IndexError:
+            memory.require(size, "A batch's features", "Lower the batch size or the fan-outs.")
             raw = np.zeros(size + ALIGNMENT, np.uint8)
         # Through a memoryview, so that every view of the array keeps this very object alive.
         lent = np.frombuffer(raw.data, dtype, math.prod(shape), -raw.ctypes.data % ALIGNMENT)
         weakref.finalize(lent, free.append, raw)
         return lent.reshape(shape)
-
-
-def scratch(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """In memory; or, if it would take a quarter of what is free, in a temporary file that goes when the array does."""
-    if math.prod(shape) * np.dtype(dtype).itemsize < psutil.virtual_memory().available / 4:
-        return np.empty(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
