@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gcn_jax.errors import InputError
+
 MAX_COUNT = 2**31 - 3  # Of nodes or of edges: indices are int32.
 ALIGNMENT = 64  # JAX takes an array that starts on such a boundary without copying it.
 T = TypeVar("T")
@@ -40,6 +42,11 @@ def _is_array(kind: Any) -> bool:
 def is_zero(number: Array) -> bool:
     """Known to be 0 before the program runs."""
     return is_concrete(number) and bool(np.asarray(number) == 0)
+
+
+def is_symbolic(*sizes: Any) -> bool:
+    """Whether any of the sizes is left open, as it is in an export for graphs of every size."""
+    return any(map(jax.export.is_symbolic_dim, sizes))
 
 
 def is_integer(x: Any) -> bool:
@@ -80,8 +87,16 @@ def power_of_two(size: float) -> int:
     return 1 << max(math.ceil(size) - 1, 0).bit_length()
 
 
+def check_real(name: str, tree: Any) -> None:
+    """Refuses complex numbers, whose imaginary part a cast would drop."""
+    for leaf in jax.tree_util.tree_leaves(tree):
+        if isinstance(leaf, complex) or getattr(getattr(leaf, "dtype", None), "kind", None) == "c":
+            raise InputError(f"{name} is complex; pass its real and imaginary parts as separate real arrays.")
+
+
 def float_dtype(array: Array) -> Any:
     """The array's own floating type, or JAX's default one for integers and booleans."""
+    check_real("An input", array)
     return jax.dtypes.canonicalize_dtype(array.dtype if jnp.issubdtype(array.dtype, jnp.floating) else float)
 
 

@@ -223,3 +223,48 @@ def test_blocks_give_exactly_the_rows_asked_for(graph, hops):
     for block in blocks:
         out = block @ out
     close(out, (np.linalg.matrix_power(np.asarray(operator.to_dense()), hops) @ x)[targets])
+
+
+def test_an_operator_keeps_its_values_when_the_array_that_gave_them_changes():
+    values = np.ones(4, np.float32)
+    features = np.ones((4, 2), np.float32)
+    operator = gj.adjacency(PATH).with_values(values).with_features(features)
+    close(np.stack([operator @ X, operator.T @ X]), [[2, 5, 2]] * 2)
+    values *= 2
+    features *= 2
+    close(np.stack([operator @ X, operator.T @ X]), [[2, 5, 2]] * 2)
+    assert operator.edge_features.max() == 1
+
+
+def test_an_operator_over_numpy_arrays_agrees_with_its_transpose_after_a_change_in_place():
+    operator = jax.tree.map(np.array, gj.adjacency(STAR))
+    close(operator.T @ X, [6, 0, 0])
+    operator.values[:] = 2
+    close(operator.T @ X, [12, 0, 0])
+
+
+IMAGINARY = np.full((3, 3), 1j, np.complex64)
+REAL = np.ones((3, 3), np.float32)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda operator: operator.with_values(np.full(4, 1j)),
+        lambda operator: operator.with_features(np.full((4, 2), 1j)),
+        lambda operator: gj.neighbor_sum(operator, REAL[:, None], np.full((4, 1), 1j)),
+        lambda operator: gj.edge_score(operator, REAL, REAL, IMAGINARY[0]),
+        lambda operator: gj.functional.gcn_conv(operator, REAL, IMAGINARY),
+        lambda operator: gj.functional.gcn_conv(operator, REAL, REAL, bias=IMAGINARY[0]),
+        lambda operator: gj.functional.gin_conv(operator, REAL, REAL, epsilon=1j),
+        lambda operator: gj.functional.readout(IMAGINARY, np.array([3])),
+        lambda operator: gj.functional.dropout(jax.random.key(0), IMAGINARY, 0.5),
+        lambda operator: gj.functional.personalized_pagerank(operator, IMAGINARY, 2, 0.1),
+        lambda operator: gj.spectral.filter_signal(gj.laplacian(PATH), gj.spectral.heat(1.0), IMAGINARY),
+        lambda operator: gj.from_edges([0], [1], nodes=IMAGINARY),
+        lambda operator: gj.adjacency(PATH._replace(edges=np.full((4, 2), 1j))),
+    ],
+)
+def test_complex_numbers_are_refused(call):
+    with pytest.raises(gj.InputError, match="complex"):
+        call(gj.adjacency(PATH))

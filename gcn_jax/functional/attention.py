@@ -151,7 +151,7 @@ def _dot_heads(x: jax.Array, vector: jax.Array) -> jax.Array:
     """(nodes, heads), as one product with a block-diagonal matrix, which beats a sum over a short last axis."""
     heads, width = vector.shape
     return project(
-        x.reshape(len(x), heads * width),
+        x.reshape(x.shape[0], heads * width),
         (vector[..., None] * jnp.eye(heads, dtype=vector.dtype)[:, None]).reshape(-1, heads),
     )
 

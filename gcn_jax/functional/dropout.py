@@ -61,7 +61,7 @@ def project_each(key: jax.Array, x: Any, weight: jax.Array, rate: Array, ids: Ar
     if is_zero(rate):
         return project(x, weight)
     if isinstance(x, Operator):
-        values = jnp.broadcast_to(x.values[:, None], (len(x.values), heads))
+        values = jnp.broadcast_to(x.values[:, None], (x.values.shape[0], heads))
         return neighbor_sum(x, weight, dropout(key, values, rate, ids=x.edge_ids))
     copies = dropout(key, jnp.broadcast_to(x[..., None], (*x.shape, heads)), rate, ids=ids)
     return jnp.einsum("nih,iho->nho", copies, weight.astype(x.dtype))
@@ -70,7 +70,7 @@ def project_each(key: jax.Array, x: Any, weight: jax.Array, rate: Array, ids: Ar
 @functools.partial(jax.jit, static_argnums=4)
 def _dropout(key: jax.Array, x: jax.Array, rate: Array, ids: Array | None, relu: bool) -> jax.Array:
     rows = x.reshape(math.prod(x.shape[:1]), math.prod(x.shape[1:])).astype(float_dtype(x))
-    ids = jnp.arange(len(rows)) if ids is None else ids
+    ids = jnp.arange(rows.shape[0]) if ids is None else ids
     if ids.shape != rows.shape[:1]:
-        raise InputError(f"x has {len(rows)} rows, but ids has shape {ids.shape}; give one id a row.")
+        raise InputError(f"x has {rows.shape[0]} rows, but ids has shape {ids.shape}; give one id a row.")
     return drop(rows, make_mask(key, rate, ids, rows.dtype), relu).reshape(x.shape)

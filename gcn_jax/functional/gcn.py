@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from gcn_jax.arrays import is_symbolic
 from gcn_jax.functional.inputs import convolution, sender_features
 from gcn_jax.functional.linear import Aggregate, add_bias, project, with_own_term
 from gcn_jax.operators.features import Features, dense
@@ -38,6 +39,8 @@ def cheaper_to_propagate_first(operator: Operator, weight: jax.Array) -> bool:
     """On a block, propagating first also leaves fewer rows for the dense product."""
     (receivers, senders), entries = operator.shape, operator.pattern.size
     features, out = len(weight), math.prod(weight.shape[1:])
+    if is_symbolic(receivers, senders, entries):
+        return features < out
     dense_per_sparse = 8  # Multiply-adds of a dense product in the time of one of a sparse product.
     first = entries * features * dense_per_sparse + receivers * features * out
     # A near tie goes the other way, which keeps one array fewer for the backward pass.

@@ -58,5 +58,5 @@ def gin_conv(
     if not alike:
         own = (1 + epsilon) * project_receivers(operator, x, weight)
         return with_own_term(operator, x, None, aggregate, bias) + own
-    total = aggregate.x + ((1 + epsilon) * dense(senders)[: len(aggregate.x)]).astype(aggregate.x.dtype)
+    total = aggregate.x + ((1 + epsilon) * dense(senders)[: aggregate.x.shape[0]]).astype(aggregate.x.dtype)
     return with_own_term(operator, x, None, aggregate._replace(x=total), bias)

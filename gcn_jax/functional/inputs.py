@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gcn_jax.arrays import is_concrete, sum_dtype
+from gcn_jax.arrays import check_real, is_concrete, sum_dtype
 from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError
 from gcn_jax.graph.checks import check_finite
@@ -25,6 +25,8 @@ def takes_vectors(function: F) -> F:
     def wrapped(operator: Any, x: Any, *args: Any, **options: Any) -> Any:
         if isinstance(x, list):
             x = jnp.asarray(x)
+        check_real("x", x)
+        check_real("The operator or a weight", (operator, args, options))
         parts = x if isinstance(x, tuple) else (x,)
         if all(getattr(part, "ndim", None) != 1 for part in parts):
             return function(operator, x, *args, **options)
@@ -91,7 +93,7 @@ def entry_features(operator: Operator, edge_features: Any) -> jax.Array:
     check_finite("edge features", edge_features)
     features, ids = as_array(edge_features), operator.edge_ids
     features = (features[:, None] if features.ndim == 1 else features).astype(sum_dtype(features))
-    if features.ndim != 2 or (is_concrete(ids) and np.asarray(ids).max(initial=-1) >= len(features)):
+    if features.ndim != 2 or (is_concrete(ids) and np.asarray(ids).max(initial=-1) >= features.shape[0]):
         raise InputError(f"The edge features have shape {features.shape}; give one row for each edge of the graph.")
-    rows = jnp.pad(features, ((0, 1), (0, 0)), constant_values=jnp.nan)[jnp.clip(ids, 0, len(features))]
+    rows = jnp.pad(features, ((0, 1), (0, 0)), constant_values=jnp.nan)[jnp.clip(ids, 0, features.shape[0])]
     return jnp.where(ids[:, None] < 0, 0, rows)

@@ -1,5 +1,6 @@
 """Convolution over ordered neighbourhoods of fixed size (Hechtlinger et al. 2017)."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -41,7 +42,10 @@ def ordered_neighbors(graph: GraphsTuple, k: int, *, similarity: Any = None, imp
     rows = xp.where((senders != receivers)[by_pair] & ~repeated, receivers[by_pair], count)
     within = _ranked(weights[by_pair], (rows,), count)
     order, rows = by_pair[within], rows[within]
-    ranks = xp.arange(1, len(order) + 1) - xp.searchsorted(rows, rows)
+    places = xp.arange(order.shape[0])
+    running_maximum = np.maximum.accumulate if xp is np else jax.lax.cummax
+    row_starts = running_maximum(xp.where(xp.diff(rows, prepend=-1) != 0, places, 0))
+    ranks = places - row_starts + 1
     kept = edges._replace(
         senders=senders[order],
         receivers=receivers[order],
@@ -111,7 +115,7 @@ def cosines(graph: GraphsTuple) -> Any:
         x = scipy.sparse.csr_array(graph.nodes, dtype=np.float32)
         scale = inverse_power((x * x).sum(axis=1), 0.5)
         return (x[graph.senders] * x[graph.receivers]).sum(axis=1) * scale[graph.senders] * scale[graph.receivers]
-    with jax.ensure_compile_time_eval():
+    with jax.ensure_compile_time_eval() if is_concrete(graph) else contextlib.nullcontext():
         x = jax.lax.stop_gradient(dense(as_features(graph.nodes, 0)))
-        x, operator = l2_normalize(x.reshape(len(x), -1)), adjacency(graph)
+        x, operator = l2_normalize(x.reshape(x.shape[0], -1)), adjacency(graph)
         return jnp.zeros(operator.pattern.size, x.dtype).at[operator.edge_ids].set(edge_dot(operator, x, x))

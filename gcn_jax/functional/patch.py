@@ -83,8 +83,8 @@ def _patches(operator: Operator, x: Any, weight: jax.Array, kernel_values: jax.A
     count, features, out = weight.shape
     if isinstance(x, Operator) or out <= features:
         return sum(jnp.unstack(neighbor_sum(operator, project(x, weight.swapaxes(0, 1)), kernel_values), axis=1))  # type: ignore[return-value]
-    patches = neighbor_sum(operator, jnp.broadcast_to(x[:, None], (len(x), count, x.shape[1])), kernel_values)
-    return project(patches.reshape(len(patches), -1), weight.reshape(-1, out))
+    patches = neighbor_sum(operator, jnp.broadcast_to(x[:, None], (x.shape[0], count, x.shape[1])), kernel_values)
+    return project(patches.reshape(patches.shape[0], count * x.shape[1]), weight.reshape(-1, out))
 
 
 @jax.jit

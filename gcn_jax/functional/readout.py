@@ -8,6 +8,7 @@ import numpy as np
 
 from gcn_jax.arrays import Array, float_dtype, is_concrete, namespace, sum_dtype
 from gcn_jax.errors import InputError, check_choice
+from gcn_jax.graph.checks import graph_ids
 from gcn_jax.kernels.rows import Pattern, Rows
 from gcn_jax.operators.messages import neighbor_max
 from gcn_jax.operators.operator import Operator, as_array
@@ -22,20 +23,22 @@ def readout(x: Array, n_node: Array, how: Readout = "mean") -> jax.Array:
     """
     check_choice("readout", how, get_args(Readout))
     x = as_array(x)
-    if is_concrete(n_node) and (total := int(np.sum(np.asarray(n_node)))) > len(x):
-        raise InputError(f"n_node adds up to {total}, but x has only {len(x)} rows.")
+    if is_concrete(n_node) and (total := int(np.sum(np.asarray(n_node)))) > x.shape[0]:
+        raise InputError(f"n_node adds up to {total}, but x has only {x.shape[0]} rows.")
     return _readout(x, namespace(n_node).asarray(n_node, np.int32), how)
 
 
 @jax.jit(static_argnums=2)
 def _readout(x: jax.Array, n_node: jax.Array, how: Readout) -> jax.Array:
-    nodes, offsets = jnp.arange(len(x) + 1, dtype=jnp.int32), jnp.cumulative_sum(n_node, include_initial=True)
-    graphs = jnp.repeat(jnp.arange(len(offsets), dtype=jnp.int32), jnp.append(n_node, 1), total_repeat_length=len(x))
-    members = jnp.where(nodes[:-1] < offsets[-1], nodes[:-1], len(x))
+    count = x.shape[0]
+    nodes = jnp.arange(count + 1, dtype=jnp.int32)
+    offsets = jnp.cumulative_sum(n_node, include_initial=True)
+    graphs = graph_ids(jnp.append(n_node, 1), count)
+    members = jnp.where(nodes[:-1] < offsets[-1], nodes[:-1], count)
     pattern = Pattern(
         Rows(offsets, graphs, members), Rows(jnp.minimum(nodes, offsets[-1]), members, graphs, nodes[:-1])
     )
-    membership = Operator(pattern, jnp.ones(len(x)), nodes[:-1], bipartite=True)
+    membership = Operator(pattern, jnp.ones(count), nodes[:-1], bipartite=True)
     if how != "mean":
         return neighbor_max(membership, x) if how == "max" else membership @ x
     means = (membership @ x.astype(sum_dtype(x))).T / jnp.maximum(n_node, 1)

@@ -6,13 +6,14 @@ from typing import Any, Literal, NamedTuple, get_args
 import jax
 import jax.numpy as jnp
 
-from gcn_jax.arrays import inverse_power, sum_dtype
+from gcn_jax.arrays import inverse_power, is_symbolic, sum_dtype
 from gcn_jax.eager import compiled_if_eager
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.functional.gcn import aggregate_neighbors
 from gcn_jax.functional.gin import gin_conv
 from gcn_jax.functional.inputs import convolution, sender_features
 from gcn_jax.functional.linear import Aggregate, project, with_own_term
+from gcn_jax.kernels.meshes import alike
 from gcn_jax.kernels.portable import uniform
 from gcn_jax.operators.adjacency import non_negative
 from gcn_jax.operators.messages import neighbor_max
@@ -101,9 +102,12 @@ def _lstm(operator: Operator, gates: jax.Array, recurrent: jax.Array, most: int,
     rows, count, hidden = operator.pattern.by_receiver, operator.shape[0], len(recurrent)
     if most < 1:
         raise InputError(f"max_neighbors is {most}; it must be at least 1.")
-    if not operator.pattern.size:
+    if operator.pattern.size == 0:
         return jnp.zeros((count, hidden), gates.dtype)
-    most, recurrent = min(most, operator.pattern.size), recurrent.astype(gates.dtype)
+    if not is_symbolic(operator.pattern.size):
+        most = min(most, operator.pattern.size)
+    # Under shard_map, the gradient must not be added up over the devices inside a step that some of them skip.
+    gates, recurrent, _ = alike([gates, recurrent.astype(gates.dtype), rows.columns])
     ids = jnp.arange(count) if operator.node_ids is None else operator.node_ids[:count]
     degrees, steps = jnp.diff(rows.offsets), jnp.arange(most)[:, None]
 
@@ -125,10 +129,12 @@ def _lstm(operator: Operator, gates: jax.Array, recurrent: jax.Array, most: int,
         def step(state: Any, one: Any) -> tuple[Any, None]:
             return jax.lax.cond(one[1].any(), read, lambda state, *_: state, state, *one), None
 
-        zeros = jnp.zeros((len(nodes), hidden), gates.dtype)
+        zeros = jnp.zeros_like(gates, shape=(nodes.shape[0], hidden))
         inputs = jnp.asarray(gates).at[senders].get(mode="fill", fill_value=jnp.nan)
         return jax.lax.scan(step, (zeros, zeros), (inputs, steps < length))[0][0]
 
+    if is_symbolic(count):
+        return run(jnp.arange(count))
     # Nodes of like degree share a block, which then skips the steps that none of them needs.
     order = jnp.argsort(degrees)
     size = min(max(-(-count // LSTM_BLOCKS), 128), count)

@@ -3,11 +3,12 @@
 from typing import Any, Literal, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import MAX_COUNT, namespace
+from gcn_jax.arrays import MAX_COUNT, is_symbolic, namespace
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.checks import check_values, checked_ends, checked_indices, count_nodes
 from gcn_jax.kernels.sorting import sort_by
@@ -39,22 +40,26 @@ def from_edges(
             )
     if num_nodes is None and nodes is not None:
         num_nodes = nodes.shape[0]
-    if num_nodes is not None and not (isinstance(num_nodes, int | np.integer) and 0 <= num_nodes <= MAX_COUNT):
+    is_count = isinstance(num_nodes, int | np.integer) and 0 <= num_nodes <= MAX_COUNT
+    if not (num_nodes is None or is_count or is_symbolic(num_nodes)):
         raise InputError(f"num_nodes is {num_nodes!r}; it must be an integer from 0 to {MAX_COUNT:,}.")
-    bound = MAX_COUNT if num_nodes is None else int(num_nodes)
+    bound = int(num_nodes or 0) if is_count else MAX_COUNT
     senders, receivers = checked_indices(senders, receivers, (bound, bound))
     if num_nodes is None:
         if namespace(senders, receivers) is not np:
             raise InputError("Inside jit, the edges do not tell the graph's size; pass num_nodes= or nodes=.")
         num_nodes = 1 + int(max(senders.max(initial=-1), receivers.max(initial=-1)))
+    num_edges = senders.shape[0]
+    xp = jnp if is_symbolic(num_nodes, num_edges) else np
+    n_node = xp.array([num_nodes], np.int32)
     graph = GraphsTuple(
-        nodes=np.zeros((num_nodes, 0), np.float32) if nodes is None else nodes,
-        edges=None if weights is None else checked_weights(weights, len(senders)),
-        senders=senders,
-        receivers=receivers,
+        nodes=xp.zeros((num_nodes, 0), np.float32) if nodes is None else nodes,
+        edges=None if weights is None else checked_weights(weights, num_edges),
+        senders=namespace(senders, n_node).asarray(senders),
+        receivers=namespace(receivers, n_node).asarray(receivers),
         globals=None,
-        n_node=np.array([num_nodes], np.int32),
-        n_edge=np.array([len(senders)], np.int32),
+        n_node=n_node,
+        n_edge=xp.array([num_edges], np.int32),
     )
     count_nodes(graph)
     check_values(graph)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, is_concrete, namespace
+from gcn_jax.arrays import Array, check_real, is_concrete, namespace
 from gcn_jax.errors import InputError
 
 
@@ -42,6 +42,11 @@ def count_nodes(graph: GraphsTuple, num_nodes: int | None = None) -> int:
     return next(iter(counts.values()))
 
 
+def is_batch(n_node: Array) -> bool:
+    """Whether `n_node` may count several graphs."""
+    return np.size(n_node) not in (0, 1)
+
+
 def count_features(graph: GraphsTuple) -> int:
     return sum(math.prod(np.shape(array)[1:]) for array in _arrays(graph.nodes))
 
@@ -49,7 +54,7 @@ def count_features(graph: GraphsTuple) -> int:
 def checked_ends(graph: GraphsTuple, num_nodes: int) -> tuple[Array, Array, Array]:
     """Senders, receivers, and whether a traced graph agrees with its `n_node` and `n_edge`."""
     senders, receivers = checked_indices(graph.senders, graph.receivers, (num_nodes, num_nodes))
-    for name, tree, count in (("node", graph.nodes, num_nodes), ("edge", graph.edges, len(senders))):
+    for name, tree, count in (("node", graph.nodes, num_nodes), ("edge", graph.edges, senders.shape[0])):
         for leaf in _arrays(tree):
             if np.shape(leaf)[:1] != (count,):
                 raise InputError(f"The graph has {count} {name}s, but its {name} array has shape {np.shape(leaf)}.")
@@ -57,12 +62,12 @@ def checked_ends(graph: GraphsTuple, num_nodes: int) -> tuple[Array, Array, Arra
     n_node, n_edge = (xp.asarray(counts).reshape(-1).astype(np.int32) for counts in (graph.n_node, graph.n_edge))
     if n_node.shape != n_edge.shape:
         raise InputError(f"n_node counts {n_node.size} graphs and n_edge {n_edge.size}; they must agree.")
-    valid = (n_node.sum() == num_nodes) & (n_edge.sum() == len(senders)) & (n_node >= 0).all() & (n_edge >= 0).all()
+    valid = (n_node.sum() == num_nodes) & (n_edge.sum() == senders.shape[0]) & (n_node >= 0).all() & (n_edge >= 0).all()
     if xp is np and not valid:
-        raise InputError(f"n_node is {n_node} and n_edge {n_edge}, for {num_nodes} nodes and {len(senders)} edges.")
-    if n_node.size > 1:
+        raise InputError(f"n_node is {n_node} and n_edge {n_edge}, for {num_nodes} nodes and {senders.shape[0]} edges.")
+    if is_batch(n_node):
         stops = xp.cumsum(n_node, dtype=np.int32)
-        start, stop = (_repeated(ends, n_edge, len(senders)) for ends in (stops - n_node, stops))
+        start, stop = (_repeated(ends, n_edge, senders.shape[0]) for ends in (stops - n_node, stops))
         stray = (xp.minimum(senders, receivers) < start) | (xp.maximum(senders, receivers) >= stop)
         if xp is np and stray.any():
             edge = stray.argmax()
@@ -82,7 +87,7 @@ def _arrays(tree: Any) -> list[Any]:
 
 def graph_ids(counts: Array, total: int) -> Array:
     """The graph of each node, given `n_node`, or of each edge, given `n_edge`."""
-    return _repeated(np.arange(len(counts), dtype=np.int32), counts, total)
+    return _repeated(namespace(counts).arange(np.shape(counts)[0], dtype=np.int32), counts, total)
 
 
 def _repeated(values: Array, counts: Array, total: int) -> Array:
@@ -94,8 +99,8 @@ def _repeated(values: Array, counts: Array, total: int) -> Array:
 def checked_indices(senders: Any, receivers: Any, shape: tuple[int, int]) -> tuple[Array, Array]:
     """Senders and receivers as int32, for a matrix of shape (receivers, senders)."""
     senders, receivers = _checked("sender", senders, shape[1]), _checked("receiver", receivers, shape[0])
-    if len(senders) != len(receivers):
-        raise InputError(f"There are {len(senders)} senders but {len(receivers)} receivers; give one of each an edge.")
+    if senders.shape[0] != receivers.shape[0]:
+        raise InputError(f"There are {senders.size} senders but {receivers.size} receivers; give one of each an edge.")
     return senders, receivers
 
 
@@ -104,7 +109,7 @@ def _checked(name: str, indices: Any, count: int) -> Array:
     indices = xp.asarray([] if indices is None else indices)
     if indices.ndim != 1:
         raise InputError(f"The {name}s must be one-dimensional, but have shape {indices.shape}.")
-    if indices.size and indices.dtype.kind not in "iu":
+    if indices.size != 0 and indices.dtype.kind not in "iu":
         raise InputError(f"The {name}s must be integers, not {indices.dtype}; number the nodes from 0.")
     if xp is jnp:
         narrow = indices.astype(np.int32)
@@ -118,6 +123,7 @@ def _checked(name: str, indices: Any, count: int) -> Array:
 
 
 def check_finite(name: str, array: Any) -> None:
+    check_real(f"The array of {name}", array)
     if not is_concrete(array):
         return
     sparse = scipy.sparse.issparse(array)

@@ -85,7 +85,7 @@ def _define(name: str, definition: Callable[..., Any], kernel: str | None = None
 def _forward_definition(pattern: Pattern, mask: Mask | None, slope: float, inputs: Any) -> Any:
     """The result, and each softmax's largest score and reciprocal sum, which only the backward kernel reads."""
     out = _composed(pattern, mask, slope, *inputs)
-    return out, jnp.zeros((len(out), 2, out.shape[1]), out.dtype)
+    return out, jnp.zeros((out.shape[0], 2, out.shape[1]), out.dtype)
 
 
 def _tangent_definition(

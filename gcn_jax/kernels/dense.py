@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching
 
+from gcn_jax.arrays import is_symbolic
+from gcn_jax.kernels.meshes import alike
 from gcn_jax.kernels.primitive import define
 
 SMALLEST_KERNEL = 2**21  # Multiply-adds. On fewer, a kernel would not repay its compilation.
@@ -18,21 +20,29 @@ Pair = tuple[Any, Any]
 
 def affine(pairs: Sequence[Pair], bias: jax.Array | None = None) -> jax.Array:
     """Each pair is (rows, features) and (features, out), and `bias` is (out,). All have one type."""
-    (x, weight), features = pairs[0], sum(len(weight) for _, weight in pairs)
-    longest, terms = max(features, weight.shape[1]), len(x) * features * weight.shape[1]
-    tall = len(x) >= max(LEAST_ROWS, longest) and longest <= WIDEST and terms >= SMALLEST_KERNEL
     operands = [array for pair in pairs for array in pair] + ([] if bias is None else [bias])
-    return _bind(_affine, *operands) if tall and _has_kernels(x) else _affine_definition(*operands)
+    x, weight = pairs[0]
+    features = sum(len(weight) for _, weight in pairs)
+    if _has_kernels(x) and _is_tall(len(x), features, weight.shape[1]):
+        return _bind(_affine, *operands)
+    return _affine_definition(*operands)
+
+
+def _is_tall(rows: int, features: int, width: int) -> bool:
+    longest = max(features, width)
+    return rows >= max(LEAST_ROWS, longest) and longest <= WIDEST and rows * features * width >= SMALLEST_KERNEL
 
 
 def add_to_rows(x: jax.Array, bias: jax.Array) -> jax.Array:
     """x + bias. For the gradient, XLA takes four times as long as the kernel to add up the rows of a tall matrix."""
-    tall = x.ndim == 2 and len(x) >= LEAST_ROWS and x.size >= SMALLEST_KERNEL // 4 and bias.shape == x.shape[1:]
-    return _add_to_rows(x, bias) if tall and _has_kernels(x) else x + bias
+    fits = _has_kernels(x) and x.ndim == 2 and bias.shape == x.shape[1:]
+    if fits and len(x) >= LEAST_ROWS and x.size >= SMALLEST_KERNEL // 4:
+        return _add_to_rows(*alike([x, bias]))
+    return x + bias
 
 
 def _has_kernels(x: jax.Array) -> bool:
-    return x.dtype == jnp.float32 and jax.default_backend() == "cpu"
+    return x.dtype == jnp.float32 and jax.default_backend() == "cpu" and not is_symbolic(*x.shape)
 
 
 def _rows_of(row: jax.Array, count: int) -> jax.Array:

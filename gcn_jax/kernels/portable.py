@@ -12,9 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gcn_jax.arrays import is_symbolic
 from gcn_jax.kernels.rows import Rows
 
 CHUNK_ELEMENTS = 2**26
+BLOCK = 64  # Terms that are added one after the other.
+LEVELS = 4  # Of blocks of blocks, which suffice for the most entries that an operator can hold.
+_DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
 class Chunk(NamedTuple):
@@ -58,19 +62,20 @@ def softmax_tangent(rows: Rows, weights: jax.Array, tangent: jax.Array) -> jax.A
 
 
 def neighbor_max(rows: Rows, x: jax.Array) -> jax.Array:
-    top = _reduce(rows, x, lambda chunk: _take(x, chunk.columns), "max", -jnp.inf)
+    top = _reduce(rows, x, lambda chunk: _take(x, chunk.columns), _keep_larger, -jnp.inf)
     return jnp.where((jnp.diff(rows.offsets) > 0)[:, None, None], top, 0)
 
 
 def neighbor_argmax(rows: Rows, x: jax.Array) -> jax.Array:
     """The first entry that holds each maximum, or one past all entries in an empty row."""
-    top, nobody = neighbor_max(rows, x), len(rows.columns)
+    top = neighbor_max(rows, x)
+    nobody = jnp.asarray(rows.columns.shape[0], jnp.int32)
 
     def winners(chunk: Chunk) -> jax.Array:
         values = _take(x, chunk.columns)
         return jnp.where((values == _take(top, chunk.rows)) | jnp.isnan(values), chunk.entries[:, None, None], nobody)
 
-    return _reduce(rows, jax.ShapeDtypeStruct(x.shape, jnp.int32), winners, "min", nobody)
+    return _reduce(rows, jax.ShapeDtypeStruct(x.shape, jnp.int32), winners, _keep_smaller, nobody)
 
 
 def chosen_sum(rows: Rows, choices: jax.Array, x: jax.Array, by_sender: bool) -> jax.Array:
@@ -112,7 +117,8 @@ def gated_sum(
 def sort(keys: jax.Array, *carried: jax.Array, count: int) -> list[jax.Array]:
     """See `sorting.sort_by`."""
     ordered = jax.lax.sort((keys, *carried), num_keys=1, is_stable=True)
-    return [jnp.searchsorted(ordered[0], jnp.arange(count + 1, dtype=jnp.int32)).astype(jnp.int32), *ordered]
+    lengths = jnp.zeros(count + 1, jnp.int32).at[ordered[0] + 1].add(1, indices_are_sorted=True, **_DROPPING)
+    return [jnp.cumsum(lengths), *ordered]
 
 
 def mix(bits: Any, words: Any) -> Any:
@@ -140,9 +146,11 @@ def _slopes(chunk: Chunk, at_receivers: jax.Array, at_senders: jax.Array, slope:
 
 def _chunks(rows: Rows, like: Any) -> Chunk:
     """The entries as (chunks, size), filled up with masked ones, for terms as wide as the rows of `like`."""
-    total = len(rows.columns)
-    count = min(max(math.ceil(total * math.prod(like.shape[1:]) / CHUNK_ELEMENTS), 1), max(total, 1))
-    size = math.ceil(total / count)
+    total = rows.columns.shape[0]
+    count = 1  # An export for any number of edges cannot know how many chunks they would need.
+    if not is_symbolic(total):
+        count = max(min(math.ceil(total * math.prod(like.shape[1:]) / CHUNK_ELEMENTS), total), 1)
+    size = (total + count - 1) // count
     entries = jnp.arange(total, dtype=jnp.int32) if rows.stored_at is None else rows.stored_at
     padded = (
         jnp.pad(ids, (0, count * size - total), constant_values=rows.count)
@@ -151,10 +159,37 @@ def _chunks(rows: Rows, like: Any) -> Chunk:
     return Chunk(*(ids.reshape(count, size) for ids in padded))
 
 
-def _reduce(rows: Rows, like: Any, terms: Terms, how: str = "add", start: float = 0) -> jax.Array:
+def _add(total: jax.Array, rows: jax.Array, terms: jax.Array) -> jax.Array:
+    """Adds each term to its row of the total. The rows ascend.
+
+    A long row would lose accuracy if its terms were added one by one. So the terms that a block of entries begins with
+    are summed apart, and these sums are then added in the same way.
+    """
+    for _ in range(LEVELS):
+        count = rows.shape[0]
+        if not is_symbolic(count) and count <= BLOCK:
+            break
+        blocks = jnp.arange(count, dtype=jnp.int32) // BLOCK
+        first_rows = rows[::BLOCK]
+        leads = rows == first_rows[blocks]
+        total = total.at[jnp.where(leads, -1, rows)].add(terms, **_DROPPING)
+        sums = jnp.zeros((first_rows.shape[0], *terms.shape[1:]), terms.dtype)
+        terms = sums.at[jnp.where(leads, blocks, -1)].add(terms, **_DROPPING)
+        rows = first_rows
+    return total.at[rows].add(terms, indices_are_sorted=True, **_DROPPING)
+
+
+def _keep_larger(total: jax.Array, rows: jax.Array, terms: jax.Array) -> jax.Array:
+    return total.at[rows].max(terms, indices_are_sorted=True, **_DROPPING)
+
+
+def _keep_smaller(total: jax.Array, rows: jax.Array, terms: jax.Array) -> jax.Array:
+    return total.at[rows].min(terms, indices_are_sorted=True, **_DROPPING)
+
+
+def _reduce(rows: Rows, like: Any, terms: Terms, combine: Callable[..., jax.Array] = _add, start: Any = 0) -> jax.Array:
     def step(total: jax.Array, chunk: Chunk) -> tuple[jax.Array, None]:
-        scatter = getattr(total.at[chunk.rows], how)
-        return scatter(terms(chunk), indices_are_sorted=True, mode="drop", wrap_negative_indices=False), None
+        return combine(total, chunk.rows, terms(chunk)), None
 
     return jax.lax.scan(step, jnp.full((rows.count, *like.shape[1:]), start, like.dtype), _chunks(rows, like))[0]
 
@@ -162,7 +197,7 @@ def _reduce(rows: Rows, like: Any, terms: Terms, how: str = "add", start: float 
 def _dots(rows: Rows, like: Any, terms: Terms) -> jax.Array:
     """Each entry's terms, summed over the width."""
     sums = jax.lax.map(lambda chunk: terms(chunk).sum(axis=-1), _chunks(rows, like))
-    return _as_stored(rows, jax.lax.collapse(sums, 0, 2)[: len(rows.columns)])
+    return _as_stored(rows, jax.lax.collapse(sums, 0, 2)[: rows.columns.shape[0]])
 
 
 def _max(rows: Rows, values: jax.Array) -> jax.Array:
@@ -171,13 +206,13 @@ def _max(rows: Rows, values: jax.Array) -> jax.Array:
 
 def _take(x: jax.Array, indices: jax.Array) -> jax.Array:
     fill = jnp.nan if jnp.issubdtype(x.dtype, jnp.floating) else -1
-    if not len(x):
+    if x.shape[0] == 0:
         return jnp.full(indices.shape + x.shape[1:], fill, x.dtype)
     return x.at[indices].get(mode="fill", fill_value=fill, wrap_negative_indices=False)
 
 
 def _sum(rows: Rows, values: jax.Array) -> jax.Array:
-    return jax.ops.segment_sum(values, rows.rows, rows.count, indices_are_sorted=True)
+    return _add(jnp.zeros((rows.count, *values.shape[1:]), values.dtype), rows.rows, values)
 
 
 def _in_row_order(rows: Rows, values: jax.Array) -> jax.Array:

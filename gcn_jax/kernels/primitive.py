@@ -13,15 +13,22 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from gcn_jax.errors import InputError
+from gcn_jax.kernels import meshes
 from gcn_jax.kernels.rows import Implementation, Pattern
 
 Rule = Callable[..., Any]
 
 
+class _OnWholeArrays(Primitive):
+    multiple_results = True
+
+    def bind(self, *args: Any, **params: Any) -> Any:
+        return super().bind(*meshes.alike(args), **params)
+
+
 def define(name: str, shapes: Rule, portable: Rule, on_cpu: Rule, on_gpu: Rule | None = None) -> Primitive:
     """A primitive with several results and an `implementation` parameter, which picks its form when it is lowered."""
-    primitive = Primitive(name)
-    primitive.multiple_results = True
+    primitive = _OnWholeArrays(name)
 
     @functools.cache
     def compiled(**params: Any) -> Rule:
@@ -32,7 +39,8 @@ def define(name: str, shapes: Rule, portable: Rule, on_cpu: Rule, on_gpu: Rule |
             return compiled(**params)(*args)
 
     def abstract(*args: Any, implementation: Implementation, **params: Any) -> list[Any]:
-        return [jax.core.ShapedArray(out.shape, out.dtype) for out in shapes(*args, **params)]
+        results = shapes(*map(meshes.without_mesh, args), **params)
+        return [meshes.result_type(args, result) for result in results]
 
     def lower(context: Any, *args: Any, implementation: Implementation, platform: str, **params: Any) -> Any:
         form = {"cpu": on_cpu, "gpu": on_gpu}.get(platform)
@@ -40,6 +48,7 @@ def define(name: str, shapes: Rule, portable: Rule, on_cpu: Rule, on_gpu: Rule |
         exported = context.module_context.lowering_parameters.for_export
         if form is None or implementation != "auto" or exported or not kernels_load(platform):
             form = portable
+        context = context.replace(avals_in=list(map(meshes.without_mesh, context.avals_in)))
         return mlir.lower_fun(form, multiple_results=True)(context, *args, **params)
 
     primitive.def_impl(run)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gcn_jax.arrays import MAX_COUNT, Array, namespace
+from gcn_jax.arrays import MAX_COUNT, Array, is_symbolic, namespace
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.kernels import portable
 from gcn_jax.kernels.primitive import define, kernels_load
@@ -31,7 +31,8 @@ def make_pattern(
     column out of range, where the primitives read NaN.
     """
     check_choice("implementation", implementation, get_args(Implementation))
-    if max(len(senders), *shape) > MAX_COUNT:
+    sizes = senders.shape[0], *shape
+    if not is_symbolic(*sizes) and max(sizes) > MAX_COUNT:
         raise InputError(f"An operator holds at most {MAX_COUNT:,} entries, rows and columns; split the graph.")
     num_receivers, num_senders = shape
     xp = namespace(senders, receivers, ids, mask, valid)
@@ -45,7 +46,7 @@ def make_pattern(
     elif mask is not None:
         receivers = np.where(mask, receivers, num_receivers)
 
-    places = xp.arange(len(senders), dtype=np.int32)
+    places = xp.arange(senders.shape[0], dtype=np.int32)
     ids = places if ids is None else xp.asarray(ids, np.int32)
     offsets, *entries = sort_by(receivers, senders, ids, num_receivers, implementation)
     # Shapes are free on the host, so masked entries go.

@@ -88,7 +88,7 @@ class GRAND(Model):
 
         def propagated(x: jax.Array) -> jax.Array:
             if train:
-                x *= Dropout(self.node_dropout)(jnp.ones((len(x), self.views, 1), x.dtype), train=True)
+                x *= Dropout(self.node_dropout)(jnp.ones((x.shape[0], self.views, 1), x.dtype), train=True)
             return mean_of_powers(operator, x, self.order)
 
         kept = 1 - self.node_dropout  # The paper scales the features at evaluation, and not in training.

@@ -9,7 +9,7 @@ import numpy as np
 from flax import linen
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, is_integer, is_zero, to_device
+from gcn_jax.arrays import Array, is_integer, is_zero, namespace, to_device
 from gcn_jax.errors import InputError
 from gcn_jax.functional.dropout import drop_edges
 from gcn_jax.graph.checks import count_nodes
@@ -137,7 +137,8 @@ class Stack(Model):
         operator = for_every_layer(self._operators(graph))
         if is_zero(self.edge_dropout):
             return operator
-        no_features = np.zeros((count_nodes(graph), 0), np.float32)  # Its shape tells the number of nodes inside jit.
+        # The shape of these tells the number of nodes inside jit.
+        no_features = namespace(graph.n_node).zeros((count_nodes(graph), 0), np.float32)
         return Resampled(to_device(graph._replace(nodes=no_features)), operator)
 
     @linen.nowrap
@@ -218,7 +219,7 @@ class Stack(Model):
         activation = getattr(jax.nn, self.activation) if isinstance(self.activation, str) else self.activation
         out = activation(out)
         if self.residual and index and x.shape[1:] == out.shape[1:]:
-            return out + x[: len(out)]
+            return out + x[: out.shape[0]]
         return out
 
     @linen.nowrap

@@ -1,5 +1,6 @@
 """Adjacency and Laplacian operators, from concrete arrays or inside `jit`, differentiable in the weights."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -72,8 +73,8 @@ def rows_of_edges(edges: Array, edge_ids: Array) -> Array:
     xp = namespace(edges, edge_ids)
     edges = xp.asarray(edges)
     edge_ids = xp.asarray(edge_ids)
-    if not len(edges):
-        return xp.zeros((len(edge_ids), edges.shape[1]), edges.dtype)
+    if edges.shape[0] == 0:
+        return xp.zeros((edge_ids.shape[0], edges.shape[1]), edges.dtype)
     rows = edges[xp.maximum(edge_ids, 0)]
     return xp.where(edge_ids[:, None] < 0, xp.zeros((), edges.dtype), rows)
 
@@ -124,7 +125,7 @@ def laplacian(
         np.negative(values, out=values)[last] = diagonal
     else:
         values = (-jnp.asarray(values)).at[last].set(diagonal, unique_indices=True)
-    return to_device(operator.with_values(values))
+    return to_device(replace(operator, values=values))
 
 
 def in_degrees(operator: Operator) -> Array:
@@ -173,7 +174,7 @@ def _normalize(operator: Operator, normalization: Normalization, uncounted: floa
         return operator.with_values(operator.values * edge_dot(operator, into[:, None], out_of[:, None]))
     receivers, senders = operator.receivers, operator.senders
     if size < SMALLEST_KERNEL or values.itemsize < 4 or not kernels_load("cpu"):
-        return operator.with_values((into.take(receivers) * out_of.take(senders) * values).astype(values.dtype))
+        return replace(operator, values=(into.take(receivers) * out_of.take(senders) * values).astype(values.dtype))
     from gcn_jax.kernels.cpu import scaling
 
-    return operator.with_values(scaling.run(values, receivers, senders, into, out_of, threads=threads))
+    return replace(operator, values=scaling.run(values, receivers, senders, into, out_of, threads=threads))

@@ -10,7 +10,7 @@ from jraph import GraphsTuple
 from gcn_jax.arrays import Array, float_dtype, is_concrete, namespace, sum_dtype
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.build import checked_weights
-from gcn_jax.graph.checks import check_finite, checked_ends, count_nodes
+from gcn_jax.graph.checks import check_finite, checked_ends, count_nodes, is_batch
 from gcn_jax.kernels.rows import Implementation
 from gcn_jax.kernels.sorting import make_pattern
 from gcn_jax.operators.operator import Operator
@@ -67,12 +67,12 @@ class EdgeList(NamedTuple):
         one = np.ones((), jax.dtypes.canonicalize_dtype(float) if self.weights is None else self.weights.dtype)
         features = self.features
         if features is not None:
-            features = namespace(features).pad(features, ((0, len(nodes)), (0, 0)))
+            features = namespace(features).pad(features, ((0, nodes.shape[0]), (0, 0)))
         return self._replace(
             features=features,
             senders=joined(self.senders, nodes),
             receivers=joined(self.receivers, nodes),
-            weights=joined(self.weights, None if weight == 1 else xp.full(len(nodes), weight, one.dtype), one),
+            weights=joined(self.weights, None if weight == 1 else xp.full(nodes.shape[0], weight, one.dtype), one),
             ids=joined(self.ids, -1 - nodes),
             mask=joined(self.mask, mask, True),
         )
@@ -95,7 +95,7 @@ class EdgeList(NamedTuple):
             return namespace(array, carried).asarray(array)[carried]
 
         if self.weights is None:
-            values = namespace(carried).ones(len(carried), float_dtype(carried))
+            values = namespace(carried).ones(carried.shape[0], float_dtype(carried))
         else:
             values = in_order(self.weights)
         if not is_concrete(carried):
@@ -108,9 +108,9 @@ class EdgeList(NamedTuple):
 def plain_edges(senders: Array, receivers: Array, weights: Any, shape: tuple[int, int], **rest: Any) -> EdgeList:
     """From checked ends."""
     if weights is not None:
-        weights = checked_weights(weights, len(senders))
+        weights = checked_weights(weights, senders.shape[0])
         check_finite("edge weights", weights := weights.astype(sum_dtype(weights)))
-    ids = namespace(senders, receivers).arange(len(senders), dtype=np.int32)
+    ids = namespace(senders, receivers).arange(senders.shape[0], dtype=np.int32)
     return EdgeList(senders, receivers, weights, ids, None, shape, **rest)
 
 
@@ -129,14 +129,14 @@ def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_
     senders, receivers, valid = checked_ends(graph, count)
     features = None
     if weights is None and graph.edges is not None:
-        weights, features = _weights_or_features(graph.edges, len(senders))
+        weights, features = _weights_or_features(graph.edges, senders.shape[0])
     edges = plain_edges(
         senders,
         receivers,
         None if weights is False else weights,
         (count, count),
         valid=valid,
-        n_node=graph.n_node if np.size(graph.n_node) > 1 else None,
+        n_node=namespace(graph.n_node).array(graph.n_node) if is_batch(graph.n_node) else None,
         features=features,
     )
     if edge_mask is None:
@@ -144,7 +144,7 @@ def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_
     edge_mask = namespace(edge_mask).asarray(edge_mask)
     if edge_mask.shape != senders.shape or edge_mask.dtype != bool:
         raise InputError(
-            f"edge_mask must be {len(senders)} booleans; got {edge_mask.dtype} of shape {edge_mask.shape}."
+            f"edge_mask must be {senders.shape[0]} booleans; got {edge_mask.dtype} of shape {edge_mask.shape}."
         )
     return edges._replace(mask=edge_mask)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
@@ -51,7 +50,7 @@ def as_features(x: Any, num_nodes: int, implementation: Implementation = "auto")
     if scipy.sparse.issparse(x):
         return sparse_features(x, implementation=implementation)
     x = as_array(x)
-    return x if jnp.iscomplexobj(x) else x.astype(float_dtype(x))
+    return x.astype(float_dtype(x))
 
 
 def dense(x: Features) -> jax.Array:

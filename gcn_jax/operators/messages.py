@@ -5,15 +5,14 @@ Sums run in float32 or wider, and a result has the floating type of its input.
 """
 
 import functools
-import math
 
 import jax
 import jax.numpy as jnp
 
-from gcn_jax.arrays import float_dtype, sum_dtype
+from gcn_jax.arrays import check_real, float_dtype, sum_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.kernels import ops
-from gcn_jax.operators.operator import Operator, check_rows
+from gcn_jax.operators.operator import Operator, as_columns, check_rows
 
 
 @jax.jit
@@ -27,6 +26,7 @@ def neighbor_sum(operator: Operator, x: jax.Array, weights: jax.Array | None = N
             f"With heads, weights must be ({operator.pattern.size} entries, heads) and x (senders, heads, width); "
             f"got {weights.shape} and {x.shape}."
         )
+    check_real("weights", weights)
     dtype = sum_dtype(x)
     return ops.neighbor_sum(operator.pattern, weights.astype(dtype), x.astype(dtype)).astype(float_dtype(x))
 
@@ -58,6 +58,7 @@ def edge_score(
     pair = _node_pair(operator, at_receivers, at_senders, axes=3)
     if vector.shape != at_senders.shape[1:]:
         raise InputError(f"vector has shape {vector.shape}, but a node's row has shape {at_senders.shape[1:]}.")
+    check_real("vector", vector)
     vector = vector.reshape(1, *pair[1].shape[1:]).astype(pair[1].dtype)
     scores = ops.edge_score(operator.pattern, vector, *pair, slope=float(negative_slope))
     return (scores if at_senders.ndim == 3 else scores[:, 0]).astype(float_dtype(at_senders))
@@ -67,7 +68,7 @@ def edge_score(
 def edge_softmax(operator: Operator, logits: jax.Array) -> jax.Array:
     """The softmax over each receiver's entries. A logit of -inf masks an entry; if all are masked, all get 0."""
     check_rows("logits", logits, operator.pattern.size, "entries")
-    columns = logits.reshape(len(logits), math.prod(logits.shape[1:])).astype(sum_dtype(logits))
+    columns = as_columns(logits)
     return ops.edge_softmax(operator.pattern, columns).reshape(logits.shape).astype(float_dtype(logits))
 
 
@@ -75,7 +76,7 @@ def edge_softmax(operator: Operator, logits: jax.Array) -> jax.Array:
 def neighbor_max(operator: Operator, x: jax.Array) -> jax.Array:
     """The elementwise maximum over a receiver's senders, or 0 for none. In a tie, the first gets the gradient."""
     check_rows("x", x, operator.shape[1], "senders")
-    columns = x.reshape(len(x), 1, math.prod(x.shape[1:])).astype(sum_dtype(x))
+    columns = as_columns(x)[:, None]
     return ops.neighbor_max(operator.pattern, columns).reshape(operator.shape[0], *x.shape[1:]).astype(float_dtype(x))
 
 

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gcn_jax.arrays import Array, float_dtype, is_concrete, is_concrete_array, sum_dtype
+from gcn_jax.arrays import Array, check_real, float_dtype, is_concrete_array, sum_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.graph.checks import graph_ids
 from gcn_jax.kernels import ops
-from gcn_jax.kernels.rows import Pattern, Rows
+from gcn_jax.kernels.meshes import unsharded
+from gcn_jax.kernels.rows import Pattern
 
 SPARSE_INPUT = " Sparse or absent features come as an Operator: multiply them by a weight first, or call x.to_dense()."
 
@@ -77,27 +78,16 @@ class Operator:
         """The same entries with other values."""
         if values.shape != self.values.shape:
             raise InputError(f"The operator has {self.pattern.size} entries, but the values have shape {values.shape}.")
-        return replace(self, values=values)
+        check_real("values", values)
+        return replace(self, values=_unchanging(values))
 
     def with_features(self, features: Array) -> "Operator":
         """The same entries, each carrying a row of `features`, which are in the operator's own order."""
         check_rows("features", features, self.pattern.size, "entries")
-        return replace(self, edge_features=features)
+        return replace(self, edge_features=_unchanging(features))
 
     def __matmul__(self, x: Any) -> jax.Array:
-        if is_concrete_array(x) and self._eager:
-            return _apply_forward(*self._eager, x)
         return _apply(self.pattern, self.values, as_array(x))
-
-    @functools.cached_property
-    def _eager(self) -> tuple[Any, ...] | None:
-        """On a small graph, handing over the whole pytree costs a fifth of the product. This is the least it needs."""
-        if self.implementation != "auto" or not is_concrete(self):
-            return None
-        rows = self.pattern.by_receiver
-        with jax.ensure_compile_time_eval():  # A transpose's values are put in its own order once.
-            values = self.values if rows.stored_at is None else jnp.take(self.values, rows.stored_at)
-        return self.shape[1], rows.offsets, rows.rows, rows.columns, values
 
     @functools.cached_property
     def has_negative(self) -> bool:
@@ -127,21 +117,23 @@ def as_array(x: Any) -> jax.Array:
 def check_rows(name: str, x: Any, count: int, what: str) -> None:
     if x.shape[:1] != (count,):
         raise InputError(f"{name} has shape {x.shape}, but the operator has {count} {what}; give one row for each.")
-    if jnp.iscomplexobj(getattr(x, "values", x)):
-        raise InputError(f"{name} is complex; pass its real and imaginary parts as separate columns.")
+    check_real(name, getattr(x, "values", x))
+
+
+def as_columns(x: jax.Array) -> jax.Array:
+    """Returns x as a matrix with the same rows, in the type to sum in."""
+    return unsharded(x).reshape(x.shape[0], math.prod(x.shape[1:])).astype(sum_dtype(x))
+
+
+def _unchanging(array: Array) -> Array:
+    """The caller may go on to change a NumPy array in place, which must not reach the operator."""
+    return array.copy() if isinstance(array, np.ndarray) else array
 
 
 @jax.jit
 def _apply(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     check_rows("x", x, pattern.shape[1], "senders")
-    dtype = sum_dtype(x)
-    columns = x.reshape(len(x), 1, math.prod(x.shape[1:])).astype(dtype)
-    total = ops.neighbor_sum(pattern, values[:, None].astype(dtype), columns)
+    check_real("The operator", values)
+    columns = as_columns(x)
+    total = ops.neighbor_sum(pattern, values[:, None].astype(columns.dtype), columns[:, None])
     return total.reshape(pattern.shape[0], *x.shape[1:]).astype(float_dtype(x))
-
-
-@jax.jit(static_argnums=0)
-def _apply_forward(senders: int, *arrays: Any) -> jax.Array:
-    rows, (values, x) = Rows(*arrays[:3]), arrays[3:]
-    unused = Rows(jnp.zeros(senders + 1, jnp.int32), rows.rows, rows.columns, rows.columns)
-    return _apply(Pattern(rows, unused), values, x)

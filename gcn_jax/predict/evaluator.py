@@ -80,6 +80,12 @@ class Evaluator:
         x = graph_features(graph, "float", self.task.normalizes)
         return self._run(self._padded(graph._replace(nodes=x), x))
 
+    def operators_of(self, graph: GraphsTuple) -> Any:
+        operators = self._prepare(graph)
+        if self.body is None and self.task.is_sampled:
+            return [operators] * len(self.task.fanouts)
+        return operators
+
     def layerwise_loader(self, graph: GraphsTuple) -> LayerwiseLoader:
         rows = feature_rows(graph, self._forms(graph)[0], self.task.normalizes, self.task.precision)
         return LayerwiseLoader(neighbors_for(self.body, graph), rows, self.body.layers)
@@ -112,9 +118,7 @@ class Evaluator:
         x = feature_matrix(graph, form, self.task.normalizes)
         if self.is_padded:
             return self._run(self._padded(graph, x), attention)
-        operators = self._prepare(graph) if operators is None else operators
-        if self.body is None and self.task.is_sampled:
-            operators = [operators] * len(self.task.fanouts)
+        operators = self.operators_of(graph) if operators is None else operators
         return self._run(Batch(operators, device_features(x, self.task.precision)), attention)
 
     def _padded(self, graph: GraphsTuple, x: Any) -> Batch:

@@ -26,6 +26,7 @@ from gcn_jax.loaders.features import FeatureForm
 from gcn_jax.nn.model import Model, traits_of, visible_graph
 from gcn_jax.nn.norm import Norm
 from gcn_jax.predict.evaluator import Evaluator
+from gcn_jax.predict.export import exported
 from gcn_jax.predict.loaded import LoadedGraph, from_receptive_fields
 from gcn_jax.predict.prediction import Prediction, attention_table, interpreted, scored_pairs
 from gcn_jax.predict.sources import ids_of, read_graph, read_pairs
@@ -195,6 +196,21 @@ class TrainedModel:
             return Forward(outputs[places[numbers]], embeddings[places[numbers]], {})
 
         return LoadedGraph(ids, looked_up, self._interpreted, notes)
+
+    def export(self, *, weighted: bool = False, platforms: Sequence[str] = ("cpu", "cuda", "tpu")) -> Any:
+        """Returns a `jax.export.Exported` that gives the model's outputs on graphs of any size, without this package.
+
+        It is called as `exported.call(senders, receivers, x)`. Then follow the edges' features or weights, if it takes
+        any, and for a model of whole graphs `n_node` and `n_edge`.
+
+        Args:
+            weighted: Whether the edges come with weights.
+            platforms: Where it must be able to run.
+        """
+        if self.training_graph is not None:
+            raise InputError("The model belongs to the graph that it was trained on, so it cannot take other sizes.")
+        edge_row = (self.edge_width,) if self.edge_width else () if weighted else None
+        return exported(self.evaluator, self.width, edge_row, platforms)
 
     def __repr__(self) -> str:
         return f"TrainedModel({self.settings.model}, features={self.width}, classes={len(self.classes)})"

@@ -9,7 +9,8 @@ import numpy as np
 
 from gcn_jax.arrays import inverse_power, is_concrete
 from gcn_jax.errors import InputError
-from gcn_jax.graph.checks import graph_ids
+from gcn_jax.graph.checks import graph_ids, is_batch
+from gcn_jax.kernels.meshes import alike
 from gcn_jax.kernels.portable import uniform
 from gcn_jax.operators.features import to_scipy
 from gcn_jax.operators.operator import Operator
@@ -79,15 +80,15 @@ def _bounds(laplacian: Operator) -> Bounds:
     laplacian = jax.lax.stop_gradient(laplacian)
     count, dtype = laplacian.shape[0], laplacian.values.dtype
     sizes = jnp.array([count]) if laplacian.n_node is None else laplacian.n_node
-    owner = graph_ids(sizes, count) if len(sizes) > 1 else jnp.zeros(count, jnp.int32)
+    owner = graph_ids(sizes, count) if is_batch(sizes) else jnp.zeros(count, jnp.int32)
 
     def per_graph(values: jax.Array, reduce: Any = jax.ops.segment_sum) -> jax.Array:
-        if len(sizes) == 1:
+        if sizes.shape[0] == 1:
             return (values.sum() if reduce is jax.ops.segment_sum else values.max(initial=0))[None]
-        return reduce(values, owner, len(sizes), indices_are_sorted=True)
+        return reduce(values, owner, sizes.shape[0], indices_are_sorted=True)
 
     def spread(values: jax.Array) -> jax.Array:
-        return values if len(sizes) == 1 else values[owner]
+        return values if sizes.shape[0] == 1 else values[owner]
 
     # A node's start value depends on its place in its own graph, so that batching changes nothing.
     start = (
@@ -110,8 +111,9 @@ def _bounds(laplacian: Operator) -> Bounds:
         return vector, following, jnp.sqrt(square), alphas.at[number].set(alpha), betas.at[number].set(beta)
 
     first = start * spread(inverse_power(per_graph(start * start), 0.5))
-    blank = jnp.zeros((STEPS, len(sizes)), dtype)
+    blank = jnp.zeros((STEPS, sizes.shape[0]), dtype)
     steps = jnp.minimum(sizes.max() + (STEPS - EXACT_NODES), STEPS)  # Tiny graphs run out of directions sooner.
+    first, blank, _ = alike([first, blank, unit])
     *_, alphas, betas = jax.lax.fori_loop(0, steps, step, (first, first, blank[0], blank, blank))
     high, low = _top_eigenvalue(jnp.stack([alphas, -alphas], 1), betas[:, None], steps) * jnp.array([[1], [-1]]) * unit
     slack = jnp.where(sizes > EXACT_NODES, MARGIN * (high - jnp.minimum(low, 0)), 0)

@@ -41,14 +41,14 @@ def scaled_laplacian(laplacian: Operator, lambda_max: Array | None = None) -> Sc
     `lambda_max` is one number, or one for each graph of a batch. By default it is computed for each graph; for a
     directed graph it is then twice the largest diagonal entry, which is 2 when normalised.
     """
-    count, graphs = check_square(laplacian), 1 if laplacian.n_node is None else len(laplacian.n_node)
+    count, graphs = check_square(laplacian), 1 if laplacian.n_node is None else laplacian.n_node.shape[0]
     if lambda_max is None:
         lambda_max = bounds(laplacian).high
     elif np.size(lambda_max) not in (1, graphs) or (is_concrete(lambda_max) and not np.all(np.asarray(lambda_max) > 0)):
         raise InputError(f"lambda_max is {lambda_max}; give one positive number, or one for each of {graphs} graphs.")
     scale = 2 * inverse_power(jnp.asarray(lambda_max, laplacian.values.dtype).reshape(-1), 1)
     return ScaledLaplacian(
-        laplacian, jnp.asarray(scale if len(scale) == 1 else scale[graph_ids(laplacian.n_node, count)])
+        laplacian, jnp.asarray(scale if scale.shape[0] == 1 else scale[graph_ids(laplacian.n_node, count)])
     )
 
 

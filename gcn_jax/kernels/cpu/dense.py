@@ -10,13 +10,14 @@ import jax.numpy as jnp
 
 from gcn_jax.arrays import power_of_two
 from gcn_jax.kernels.cpu import bridge, machine
-from gcn_jax.kernels.native.vectors import Buffer, Code, Value, Variable, safe
+from gcn_jax.kernels.native.vectors import Buffer, Code, Sum, Value, Variable, safe
 
 TILE_ROWS = 6
 BLOCK_ROWS = 96  # Go through one panel of the weights before the next, while both stay in the cache.
 SUMMED_ROWS = 64  # Of a sum over rows, as many as stay in the first cache.
-MOST_PARTS = 32
-THREADED_TERMS = 2**22
+USUAL_PARTS = 32
+LONGEST_PART = 4096  # Rows. A longer sum would lose accuracy.
+TERMS_PER_THREAD = 2**21
 Shard = tuple[Value | int, int]
 """The start and the length of what one register holds."""
 
@@ -29,16 +30,21 @@ def affine(*operands: jax.Array) -> jax.Array:
     stacked = jnp.pad(jnp.vstack([bias, *weights]), ((0, 0), (0, -width % panel)))
     panels = stacked.reshape(len(stacked), -1, panel).swapaxes(0, 1).reshape(-1, panel)
     out = jax.ShapeDtypeStruct((len(xs[0]), width), xs[0].dtype)
-    return bridge.call(_affine, [panels, *xs], [out], threaded=out.size * len(stacked) > THREADED_TERMS)[0]
+    return bridge.call(_affine, [panels, *xs], [out], threads=_threads(out.size * len(stacked)))[0]
 
 
 def gram(x: jax.Array, y: jax.Array) -> jax.Array:
     """The parts of the sum depend on the shapes alone, so any number of threads gives the same bits."""
     shape = x.shape[1], y.shape[1]
-    parts = max(min(MOST_PARTS, len(x) // (2 * max(*shape, SUMMED_ROWS))), 1)
+    parts = min(USUAL_PARTS, len(x) // (2 * max(*shape, SUMMED_ROWS)))
+    parts = max(parts, len(x) // LONGEST_PART, 1)
     outputs = [jax.ShapeDtypeStruct(one, x.dtype) for one in (shape, (1 << parts.bit_length() - 1, math.prod(shape)))]
-    threaded = max(x.size, len(x) * 16) * shape[1] > THREADED_TERMS
-    return bridge.call(_gram, [x, y], outputs, threaded=threaded, phases=2)[0]
+    threads = _threads(max(x.size, len(x) * 16) * shape[1])
+    return bridge.call(_gram, [x, y], outputs, threads=threads, phases=2)[0]
+
+
+def _threads(terms: int) -> int:
+    return max(terms // TERMS_PER_THREAD, 1)
 
 
 def _affine(code: Code, chunk: Value, chunks: Value, panels: Buffer, *buffers: Buffer) -> None:
@@ -72,9 +78,10 @@ def _gram(code: Code, chunk: Value, chunks: Value, x: Buffer, y: Buffer, out: Bu
     with code.when((chunk / chunks).equals(1)):
         for row in map(safe, code.range(out.length * share / chunks, out.length * (share + 1) / chunks)):
             for start, size in code.pieces(width, _lanes(x)[1]):
-                total = Variable(out.full(size, 0.0))
+                total = Sum(out.full(size, 0.0))
                 for part in map(safe, code.range(0, parts.length)):
-                    total.value += parts.load(part, row * width + start, size)
+                    total.add(parts.load(part, row * width + start, size))
+                    total.settle()
                 out.store(row, start, total.value)
 
 

@@ -10,12 +10,13 @@ from typing import Any
 import jax
 
 from gcn_jax.kernels.cpu import bridge, machine
-from gcn_jax.kernels.native.vectors import CACHE_LINE, Buffer, Code, Value, Variable, safe
+from gcn_jax.kernels.native.vectors import CACHE_LINE, Buffer, Code, Sum, Value, Variable, safe
 from gcn_jax.kernels.native.walk import Tile, Walk
 from gcn_jax.kernels.rows import Rows
 
 THREADED_BYTES = 2**22  # Less traffic than this is over before a second thread wakes.
 PREFETCHED_BYTES = 2**22  # A smaller operand stays in the cache by itself.
+SETTLED_EVERY = 64  # Entries.
 PREFETCH_ENTRIES = 12  # How far ahead; for narrow rows, which take less time each, further.
 
 
@@ -56,6 +57,7 @@ class ThreadWalk(Walk):
         row: Value,
         tile: Tile,
         *,
+        sums: Sequence[Sum] = (),
         by_column: Sequence[Buffer] = (),
         by_entry: Sequence[Buffer] = (),
         unroll: int = 1,
@@ -66,12 +68,28 @@ class ThreadWalk(Walk):
         """
         stop = self.offsets.index(safe(row + 1)).minimum(self.columns.length)
         first = Variable(self.offsets.index(row))
+        for end in self._stretches(first, stop, sums):
+            for position in self._positions(first, end, unroll):
+                if self.prefetch:
+                    self._fetch_ahead(position, tile, by_column, by_entry)
+                yield self.entry_at(position), self.columns.index(position)
+
+    def _stretches(self, first: Variable, stop: Value, sums: Sequence[Sum]) -> Iterator[Value]:
+        """Yields where each stretch of a row ends, and settles the sums between two stretches."""
+        if not sums:
+            yield stop
+            return
+        for _ in self.code.repeat_while(lambda: first.value < stop):
+            yield stop.minimum(first.value + SETTLED_EVERY)
+            with self.code.when(first.value < stop, likely=False):
+                for total in sums:
+                    total.settle()
+
+    def _positions(self, first: Variable, stop: Value, unroll: int) -> Iterator[Value]:
         for step in dict.fromkeys((unroll, 1)):
             for _ in self.code.repeat_while(lambda step=step: first.value + (step - 1) < stop):  # type: ignore[misc]
-                for position in (safe(first.value + offset) for offset in range(step)):
-                    if self.prefetch:
-                        self._fetch_ahead(position, tile, by_column, by_entry)
-                    yield (self.entry_at(position), self.columns.index(position))
+                for offset in range(step):
+                    yield safe(first.value + offset)
                 first.value += step
 
     def _fetch_ahead(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from gcn_jax.kernels.native.vectors import ELEMENTS, INDEX, INT32, Buffer, Code, SafeIndex, Value, Variable, safe
+from gcn_jax.kernels.native.vectors import ELEMENTS, INDEX, INT32, Buffer, Code, SafeIndex, Sum, Value, Variable, safe
 from gcn_jax.kernels.native.walk import Tile, Walk
 
 THREADS = 256  # In a block, at most.
@@ -90,6 +90,7 @@ class BlockWalk(Walk):
     _span: tuple[Value, Value, int] = field(init=False)
     """This thread's entries of the row at hand: the first, the end, and the stride, which is 1 unless it is shared."""
     _corrupt: Variable = field(init=False)
+    _is_hub: bool = field(init=False, default=False)
 
     def cells(self, buffer: Buffer, live: int = 1, whole_heads: bool = False) -> Iterator[tuple[Value, Tile]]:
         heads, width = (*buffer.row_shape, 1)[:2]
@@ -113,6 +114,7 @@ class BlockWalk(Walk):
             with self.code.when(stop - first < layout.hub + 1):
                 yield visit(safe(row.value), first, stop, 1)
             row.value += layout.groups * layout.blocks
+        self._is_hub = True
         row.value = block.where(self.code.call("llvm.nvvm.barrier0.or", INT32, hubs.value) > 0, rows)
         for _ in self.code.repeat_while(lambda: row.value < rows):
             first, stop = self._bounds(row.value)
@@ -121,9 +123,10 @@ class BlockWalk(Walk):
                     self.code.index(rows).where(spare, row.value), first + slot, first.where(spare, stop), layout.groups
                 )
             row.value += layout.blocks
+        self._is_hub = False
 
     def entries(
-        self, row: Value, tile: Tile, *, by_column: Sequence[Buffer] = (), **hints: Any
+        self, row: Value, tile: Tile, *, sums: Sequence[Sum] = (), by_column: Sequence[Buffer] = (), **hints: Any
     ) -> Iterator[tuple[Value, Value]]:
         first, stop, stride = self._span
         position, count = Variable(first), IN_FLIGHT if tile.lanes <= 2 * WIDEST_LOAD else 1
@@ -154,6 +157,9 @@ class BlockWalk(Walk):
                 self.code.guard = here + stride * ahead < stop if ahead else None
                 yield pair
             self.code.guard = None
+            if self._is_hub:
+                for total in sums:
+                    total.settle()
 
     def merged(self, value: Value, combine: Callable[[Value, Value], Value] = Value.__add__) -> Value:
         value = value.like(-1 if value.is_integer else math.nan).where(self._corrupt.value > 0, value)

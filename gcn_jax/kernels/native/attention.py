@@ -9,7 +9,7 @@ import numpy as np
 
 from gcn_jax.kernels.dropout import Mask
 from gcn_jax.kernels.native.loops import dropout_factors
-from gcn_jax.kernels.native.vectors import Buffer, Value, Variable
+from gcn_jax.kernels.native.vectors import Buffer, Sum, Value, Variable
 from gcn_jax.kernels.native.walk import Run, Tile, Walk
 from gcn_jax.kernels.rows import Pattern
 
@@ -61,12 +61,13 @@ def _attend(walk: Walk, *buffers: Buffer, slope: float) -> None:
             score = own + _heads(at_senders, column, tile)
             top.value = _leaky(score, score, slope).maximum(top.value)
         largest = walk.merged(top.value, Value.maximum)
-        powers, total = Variable(x.full(tile.heads, 0.0)), Variable(x.full(tile.lanes, 0.0))
-        for entry, column in walk.entries(row, tile, by_column=[x]):
+        powers = Sum(x.full(tile.heads, 0.0))
+        total = Sum(x.full(tile.lanes, 0.0))
+        for entry, column in walk.entries(row, tile, sums=[powers, total], by_column=[x]):
             score = own + _heads(at_senders, column, tile)
             power = (_leaky(score, score, slope) - largest).exp()
-            powers.value += power
-            total.value += _kept(power, mask, entry, tile, heads).repeat(tile.width) * tile.load(x, column)
+            powers.add(power)
+            total.add(_kept(power, mask, entry, tile, heads).repeat(tile.width) * tile.load(x, column))
         reciprocal = own.like(1.0) / own.like(1.0).maximum(walk.merged(powers.value))
         out.store(row, tile.start, walk.merged(total.value) * reciprocal.repeat(tile.width))
         softmax.store(row, tile.head, largest)
@@ -86,17 +87,18 @@ def _attend_receivers(walk: Walk, *buffers: Buffer, slope: float) -> None:
     *mask, at_senders, cotangent, x, own, out, gradient, receivers = buffers
     heads = x.row_shape[0]
     for row, tile in walk.cells(x, live=2, whole_heads=True):
-        g, total = tile.load(cotangent, row), Variable(x.full(tile.heads, 0.0))
+        g = tile.load(cotangent, row)
+        total = Sum(x.full(tile.heads, 0.0))
         receiver = [
             *(_heads(own, row, tile, field) for field in range(3)),
             (g * tile.load(out, row)).sum_groups(tile.width),
         ]
         for field, value in enumerate(receiver):
             receivers.store(row, field * heads + tile.head, value)
-        for entry, column in walk.entries(row, tile, by_column=[x, at_senders]):
+        for entry, column in walk.entries(row, tile, sums=[total], by_column=[x, at_senders]):
             dots = (g * tile.load(x, column)).sum_groups(tile.width)
             kept = functools.partial(_kept, mask=mask, entry=entry, tile=tile, heads=heads)
-            total.value += _entry_gradients(receiver, _heads(at_senders, column, tile), dots, kept, slope)[1]
+            total.add(_entry_gradients(receiver, _heads(at_senders, column, tile), dots, kept, slope)[1])
         gradient.store(row, tile.head, walk.merged(total.value))
 
 
@@ -104,15 +106,17 @@ def _attend_senders(walk: Walk, *buffers: Buffer, slope: float) -> None:
     *mask, at_senders, x, receivers, cotangent, d_senders, d_x = buffers
     for row, tile in walk.cells(x, live=2, whole_heads=True):
         own, values = _heads(at_senders, row, tile), tile.load(x, row)
-        scores, total = Variable(x.full(tile.heads, 0.0)), Variable(x.full(tile.lanes, 0.0))
-        for entry, column in walk.entries(row, tile, by_column=[cotangent, receivers], by_entry=mask[:1]):
+        scores = Sum(x.full(tile.heads, 0.0))
+        total = Sum(x.full(tile.lanes, 0.0))
+        entries = walk.entries(row, tile, sums=[scores, total], by_column=[cotangent, receivers], by_entry=mask[:1])
+        for entry, column in entries:
             g, receiver = (
                 tile.load(cotangent, column),
                 [_heads(receivers, column, tile, field) for field in range(4)],
             )
             kept = functools.partial(_kept, mask=mask, entry=entry, tile=tile, heads=x.row_shape[0])
             weight, score = _entry_gradients(receiver, own, (g * values).sum_groups(tile.width), kept, slope)
-            scores.value += score
-            total.value += weight.repeat(tile.width) * g
+            scores.add(score)
+            total.add(weight.repeat(tile.width) * g)
         d_senders.store(row, tile.head, walk.merged(scores.value))
         d_x.store(row, tile.start, walk.merged(total.value))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gcn_jax.kernels.native.vectors import CACHE_LINE, Buffer, Value, Variable
+from gcn_jax.kernels.native.vectors import CACHE_LINE, Buffer, Sum, Value, Variable
 from gcn_jax.kernels.native.walk import Tile, Walk
 from gcn_jax.kernels.portable import mix
 
@@ -22,31 +22,33 @@ def neighbor_sum(walk: Walk, weights: Buffer, x: Buffer, out: Buffer) -> None:
 def row_sum(walk: Walk, row: Value, tile: Tile, weights: Buffer, x: Buffer) -> Value:
     # A narrow sum would wait on its own last addition, so two take turns.
     count = 2 if tile.lanes * x.dtype.itemsize <= CACHE_LINE else 1
-    totals = [Variable(x.full(tile.lanes, 0.0)) for _ in range(count)]
-    for turn, (entry, column) in enumerate(walk.entries(row, tile, by_column=[x], by_entry=[weights], unroll=count)):
-        totals[turn % count].value += tile.load_heads(weights, entry) * tile.load(x, column)
+    totals = [Sum(x.full(tile.lanes, 0.0)) for _ in range(count)]
+    entries = walk.entries(row, tile, sums=totals, by_column=[x], by_entry=[weights], unroll=count)
+    for turn, (entry, column) in enumerate(entries):
+        totals[turn % count].add(tile.load_heads(weights, entry) * tile.load(x, column))
     return walk.merged(functools.reduce(Value.__add__, (total.value for total in totals)))
 
 
 def edge_sum(walk: Walk, values: Buffer, out: Buffer) -> None:
     for row, tile in walk.cells(out):
-        total = Variable(out.full(tile.lanes, 0.0))
-        for entry, _ in walk.entries(row, tile, by_entry=[values]):
-            total.value += tile.load(values, entry)
+        total = Sum(out.full(tile.lanes, 0.0))
+        for entry, _ in walk.entries(row, tile, sums=[total], by_entry=[values]):
+            total.add(tile.load(values, entry))
         out.store(row, tile.start, walk.merged(total.value))
 
 
 def edge_softmax(walk: Walk, logits: Buffer, out: Buffer) -> None:
     walk.clear_masked(out)
     for row, tile in walk.cells(out, live=4):
-        top, total = (Variable(out.full(tile.lanes, start)) for start in (float(np.finfo(out.dtype).min), 0.0))
+        top = Variable(out.full(tile.lanes, float(np.finfo(out.dtype).min)))
         for entry, _ in walk.entries(row, tile, by_entry=[logits]):
             top.value = tile.load(logits, entry).maximum(top.value)
         largest = walk.merged(top.value, Value.maximum)
-        for entry, _ in walk.entries(row, tile):
+        total = Sum(out.full(tile.lanes, 0.0))
+        for entry, _ in walk.entries(row, tile, sums=[total]):
             power = (tile.load(logits, entry) - largest).exp()
             out.store(entry, tile.start, power)
-            total.value += power
+            total.add(power)
         scale = largest.like(1.0) / largest.like(1.0).maximum(walk.merged(total.value))
         for entry, _ in walk.entries(row, tile):
             out.store(entry, tile.start, tile.load(out, entry) * scale)
@@ -55,9 +57,9 @@ def edge_softmax(walk: Walk, logits: Buffer, out: Buffer) -> None:
 def softmax_tangent(walk: Walk, weights: Buffer, tangent: Buffer, out: Buffer) -> None:
     walk.clear_masked(out)
     for row, tile in walk.cells(out, live=2):
-        total = Variable(out.full(tile.lanes, 0.0))
-        for entry, _ in walk.entries(row, tile, by_entry=[weights, tangent]):
-            total.value += tile.load(weights, entry) * tile.load(tangent, entry)
+        total = Sum(out.full(tile.lanes, 0.0))
+        for entry, _ in walk.entries(row, tile, sums=[total], by_entry=[weights, tangent]):
+            total.add(tile.load(weights, entry) * tile.load(tangent, entry))
         mean = walk.merged(total.value)
         for entry, _ in walk.entries(row, tile):
             out.store(entry, tile.start, tile.load(weights, entry) * (tile.load(tangent, entry) - mean))
@@ -89,19 +91,20 @@ def _larger_or_nan(top: Value, value: Value) -> Value:
 
 def chosen_sum(walk: Walk, choices: Buffer, x: Buffer, out: Buffer, by_sender: bool) -> None:
     for row, tile in walk.cells(x, live=2):
-        total = Variable(x.full(tile.lanes, 0.0))
-        for entry, column in walk.entries(row, tile, by_column=[x, choices] if by_sender else [x]):
+        total = Sum(x.full(tile.lanes, 0.0))
+        for entry, column in walk.entries(row, tile, sums=[total], by_column=[x, choices] if by_sender else [x]):
             chosen = tile.load(choices, column if by_sender else row).equals(entry.as_int32(tile.lanes))
-            total.value += tile.load(x, column).where(chosen, 0.0)
+            total.add(tile.load(x, column).where(chosen, 0.0))
         out.store(row, tile.start, walk.merged(total.value))
 
 
 def gated_sum(walk: Walk, weights: Buffer, at_receivers: Buffer, at_senders: Buffer, out: Buffer, slope: float) -> None:
     for row, tile in walk.cells(at_senders, live=2):
-        own, total = tile.load(at_receivers, row), Variable(out.full(tile.lanes, 0.0))
-        for entry, column in walk.entries(row, tile, by_column=[at_senders], by_entry=[weights]):
+        own = tile.load(at_receivers, row)
+        total = Sum(out.full(tile.lanes, 0.0))
+        for entry, column in walk.entries(row, tile, sums=[total], by_column=[at_senders], by_entry=[weights]):
             weight = tile.load_heads(weights, entry)
-            total.value += weight.where(own + tile.load(at_senders, column) > 0.0, weight * slope)
+            total.add(weight.where(own + tile.load(at_senders, column) > 0.0, weight * slope))
         out.store(row, tile.start, walk.merged(total.value))
 
 

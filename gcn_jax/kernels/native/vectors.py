@@ -170,6 +170,29 @@ class Variable:
         self._builder.store(new.raw, self._slot)
 
 
+class Sum:
+    """A running total that stays accurate over any number of terms, if it is settled after every few dozen."""
+
+    def __init__(self, zero: Value) -> None:
+        self._recent = Variable(zero)
+        self._settled = Variable(zero)
+
+    def add(self, term: Value) -> None:
+        self._recent.value += term
+
+    def settle(self) -> None:
+        """Moves the recent terms into the total, and keeps what rounding leaves out (Kahan's summation)."""
+        total = self.value
+        left_out = self._recent.value - (total - self._settled.value)
+        is_finite = (left_out - left_out).equals(0.0)
+        self._recent.value = left_out.where(is_finite, 0.0)
+        self._settled.value = total
+
+    @property
+    def value(self) -> Value:
+        return self._settled.value + self._recent.value
+
+
 @dataclass
 class Buffer:
     """An array in C order. Its length is known when the kernel runs, the shape of a row when it is compiled."""

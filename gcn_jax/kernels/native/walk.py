@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import jax
 
-from gcn_jax.kernels.native.vectors import Buffer, Code, Value
+from gcn_jax.kernels.native.vectors import Buffer, Code, Sum, Value
 
 Run = Callable[..., Sequence[jax.Array]]
 """`run(kernel, rows, inputs, shapes of the outputs)` has XLA call `kernel(walk, *inputs, *outputs)`."""
@@ -51,11 +51,15 @@ class Walk(abc.ABC):
         row: Value,
         tile: Tile,
         *,
+        sums: Sequence[Sum] = (),
         by_column: Sequence[Buffer] = (),
         by_entry: Sequence[Buffer] = (),
         unroll: int = 1,
     ) -> Iterator[tuple[Value, Value]]:
-        """This thread's (entry, column) pairs of a row. The options are hints: what the loop reads, and its stride."""
+        """This thread's (entry, column) pairs of a row. The `sums` that the loop adds to are settled on the way.
+
+        The other options are hints: what the loop reads, and its stride.
+        """
 
     @abc.abstractmethod
     def merged(self, value: Value, combine: Callable[[Value, Value], Value] = Value.__add__) -> Value:
