@@ -48,8 +48,8 @@ def _on_cpu(x: jax.Array, *mask: jax.Array, relu: bool) -> Any:
 
     if x.size < SMALLEST_KERNEL or x.shape[1] < 4 or x.dtype not in (jnp.float32, jnp.float64):
         return _portable(x, *mask, relu=relu)
-    threaded = x.size * x.dtype.itemsize > walk.THREADED_BYTES / 4
-    return bridge.call(loops.dropout, [x, *mask], [x], threaded=threaded, aliases={0: 0}, relu=relu)
+    threads = 1 + 4 * x.size * x.dtype.itemsize // walk.BYTES_PER_THREAD
+    return bridge.call(loops.dropout, [x, *mask], [x], threads=threads, aliases={0: 0}, relu=relu)
 
 
 def _jvp(args: Any, tangents: Any, *, relu: bool, **params: Any) -> Any:

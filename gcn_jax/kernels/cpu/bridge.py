@@ -55,8 +55,7 @@ def call(
     inputs: Sequence[Any],
     outputs: Sequence[Any],
     *,
-    threads: int = 1,
-    threaded: bool = False,
+    threads: int,
     phases: int = 1,
     aliases: dict[int, int] | None = None,
     **options: Any,
@@ -66,7 +65,6 @@ def call(
     `threads` is how many the work repays. The call takes fewer if the process has fewer cores, or XLA a smaller pool.
     A kernel may have several phases: `chunk` then counts on, and a phase starts when the last has ended.
     """
-    threads = max(cores(), 2) if threaded else threads  # For callers that do not count their work.
     large = threads > 1 or any(output.size * output.dtype.itemsize > LARGE_RESULT for output in outputs)
     variant = Variant(kernel, tuple(options.items()), rows_of(inputs), rows_of(outputs), large, phases)
     _load(variant)

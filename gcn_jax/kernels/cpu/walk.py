@@ -14,7 +14,7 @@ from gcn_jax.kernels.native.vectors import CACHE_LINE, Buffer, Code, Sum, Value,
 from gcn_jax.kernels.native.walk import Tile, Walk
 from gcn_jax.kernels.rows import Rows
 
-THREADED_BYTES = 2**22  # Less traffic than this is over before a second thread wakes.
+BYTES_PER_THREAD = 2**22  # Less traffic than this is over before another thread wakes.
 PREFETCHED_BYTES = 2**22  # A smaller operand stays in the cache by itself.
 SETTLED_EVERY = 64  # Entries.
 PREFETCH_ENTRIES = 12  # How far ahead; for narrow rows, which take less time each, further.
@@ -132,7 +132,7 @@ def run(
         _over_chunk(kernel),
         [*rows.structure, *inputs],
         outputs,
-        threaded=traffic > THREADED_BYTES or "phases" in options,
+        threads=1 + traffic // BYTES_PER_THREAD,
         permuted=rows.stored_at is not None,
         prefetch=row_bytes > CACHE_LINE // 2
         and max(a.size * a.dtype.itemsize for a in inputs if a.ndim == inputs[-1].ndim) > PREFETCHED_BYTES,
