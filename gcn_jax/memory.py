@@ -18,6 +18,10 @@ SMALL_BYTES = 2**24  # Less than this is granted without a look at the limits, w
 LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
+class ShortageError(InputError):
+    """What was asked for does not fit in memory."""
+
+
 def available_bytes() -> int:
     """Returns the least of what the machine, the control groups, Slurm and `ulimit -v` leave."""
     process = psutil.Process()
@@ -44,9 +48,9 @@ def require(bytes_needed: float, what: str, remedy: str = "", available: Callabl
         raise shortage(bytes_needed, free, what, remedy)
 
 
-def shortage(bytes_needed: float, free: float, what: str, remedy: str = "") -> InputError:
+def shortage(bytes_needed: float, free: float, what: str, remedy: str = "") -> ShortageError:
     message = f"{what} needs {_gigabytes(bytes_needed)} of memory or more, and {_gigabytes(free)} are free. {remedy}"
-    return InputError(message.strip())
+    return ShortageError(message.strip())
 
 
 def scratch(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

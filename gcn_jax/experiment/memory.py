@@ -40,7 +40,9 @@ def check_outputs(plans: Sequence[Plan], runs: int) -> None:
     values = 0
     for plan in plans:
         rows = plan.data.num_nodes if plan.task.unit == "node" else len(plan.data.labels)
-        values += rows * (plan.settings.embedding if plan.task.scores_pairs else plan.data.num_classes)
+        values += rows * (
+            plan.task.output_width(plan.data.num_classes) if plan.task.scores_pairs else plan.data.num_classes
+        )
     footprint.check_kept(runs, 4 * values // len(plans))
 
 

@@ -12,6 +12,7 @@ from gcn_jax.experiment.result import Result, or_null, score_text
 from gcn_jax.experiment.settings import Settings
 from gcn_jax.experiment.train import run_plan
 from gcn_jax.graph.checks import count_features
+from gcn_jax.memory import ShortageError
 from gcn_jax.tasks.targets import ClassTargets
 from gcn_jax.training.programs import Program
 
@@ -95,9 +96,10 @@ def _graph_blind(result: Result) -> Result | None:
     if "readout" in plan.task.setting_names():
         shared["readout"] = "sum"  # A sum keeps the graph's size, which is known without any edge.
     baseline = make_plan(plan.data, Settings(model="mlp"), shared)
-    if not memory.fits(baseline):  # It must never cost the user the model that has just been trained.
+    try:
+        blind = run_plan(baseline)
+    except ShortageError:  # It must never cost the user the model that has just been trained.
         return None
-    blind = run_plan(baseline)
     return None if blind.diverged else blind
 
 
