@@ -13,7 +13,7 @@ import numpy as np
 
 from gcn_jax.errors import InputError
 
-MAX_COUNT = 2**31 - 3  # Of nodes or of edges: indices are int32.
+MAX_COUNT = 2**31 - 3  # Of nodes, or of an operator's entries: indices are int32.
 ALIGNMENT = 64  # JAX takes an array that starts on such a boundary without copying it.
 T = TypeVar("T")
 Array = Any
@@ -80,6 +80,11 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array that `to_device` need not copy on a CPU."""
     raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
+
+def count_dtype(count: int) -> Any:
+    """The integer type for that many edges. A graph on the host may have more than an operator can hold."""
+    return np.int32 if count <= MAX_COUNT else np.int64
 
 
 def power_of_two(size: float) -> int:

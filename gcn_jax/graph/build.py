@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import MAX_COUNT, is_symbolic, namespace
+from gcn_jax.arrays import MAX_COUNT, count_dtype, is_symbolic, namespace
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.checks import check_values, checked_ends, checked_indices, count_nodes
 from gcn_jax.kernels.sorting import sort_by
@@ -59,7 +59,7 @@ def from_edges(
         receivers=namespace(receivers, n_node).asarray(receivers),
         globals=None,
         n_node=n_node,
-        n_edge=xp.array([num_edges], np.int32),
+        n_edge=xp.array([num_edges], count_dtype(num_edges) if xp is np else np.int32),
     )
     count_nodes(graph)
     check_values(graph)
@@ -144,7 +144,10 @@ def simplified(
 
 def _concrete_ends(graph: GraphsTuple) -> tuple[np.ndarray, np.ndarray]:
     require_concrete(graph)
-    return checked_ends(graph, count_nodes(graph))[:2]
+    senders, receivers, _ = checked_ends(graph, count_nodes(graph))
+    if len(senders) > MAX_COUNT:
+        raise InputError(f"The graph has {len(senders):,} edges, and at most {MAX_COUNT:,} can be merged or mirrored.")
+    return senders, receivers
 
 
 def require_concrete(graph: GraphsTuple) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import Array, check_real, is_concrete, namespace
+from gcn_jax.arrays import Array, check_real, count_dtype, is_concrete, namespace
 from gcn_jax.errors import InputError
 
 
@@ -59,7 +59,8 @@ def checked_ends(graph: GraphsTuple, num_nodes: int) -> tuple[Array, Array, Arra
             if np.shape(leaf)[:1] != (count,):
                 raise InputError(f"The graph has {count} {name}s, but its {name} array has shape {np.shape(leaf)}.")
     xp = namespace(senders, receivers, graph.n_node, graph.n_edge)
-    n_node, n_edge = (xp.asarray(counts).reshape(-1).astype(np.int32) for counts in (graph.n_node, graph.n_edge))
+    n_node = xp.asarray(graph.n_node).reshape(-1).astype(np.int32)
+    n_edge = xp.asarray(graph.n_edge).reshape(-1).astype(count_dtype(len(senders)) if xp is np else np.int32)
     if n_node.shape != n_edge.shape:
         raise InputError(f"n_node counts {n_node.size} graphs and n_edge {n_edge.size}; they must agree.")
     valid = (n_node.sum() == num_nodes) & (n_edge.sum() == senders.shape[0]) & (n_node >= 0).all() & (n_edge >= 0).all()
