@@ -12,6 +12,7 @@ from gcn_jax.experiment.assembly import loaders_for, trainer_for
 from gcn_jax.experiment.plan import Plan
 from gcn_jax.experiment.shortcuts import check_shards
 from gcn_jax.nn.promises import takes_blocks
+from gcn_jax.tasks.nodes import fits_an_operator
 from gcn_jax.training.checkpoints import SAVE_SECONDS, Checkpoints
 from gcn_jax.training.devices import Spread, device_mesh
 from gcn_jax.training.driver import Callback, run_jobs
@@ -42,7 +43,10 @@ class Execution:
     def check(self, plan: Plan, runs: int) -> Spread | None:
         """Refuses a plan that cannot be spread so, or that cannot fit, before anything large is allocated."""
         spread = self._spread(plan, runs) if self.devices > 1 else None
-        memory.check(plan, spread.size if spread and spread.over == "nodes" else 1)
+        shards = spread.size if spread and spread.over == "nodes" else 1
+        memory.check(plan, shards)
+        if shards == 1 and plan.task.needs_whole_graph and not plan.task.is_sampled:
+            _check_entries(plan)
         return spread
 
     def run(
@@ -104,6 +108,14 @@ def provenance(plan: Plan) -> Provenance:
     """Returns the fingerprints of the code that a verified plan runs."""
     loaders = loaders_for(plan) if plan.has_own_code else None
     return provenance_of(trainer_for(plan), loaders, plan.hyperparameters())
+
+
+def _check_entries(plan: Plan) -> None:
+    if not fits_an_operator(plan.data.graph):
+        raise InputError(
+            f"{plan.data.name} has {len(plan.data.graph.senders):,} edges, more than one operator can hold. To predict "
+            "something about its nodes, sample with --fanout, or share the nodes out with --devices."
+        )
 
 
 def _obstacle_to_sharding(plan: Plan) -> str | None:

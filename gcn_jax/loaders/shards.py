@@ -9,7 +9,7 @@ import numpy as np
 
 from gcn_jax.arrays import Array
 from gcn_jax.operators.halo import AXIS
-from gcn_jax.operators.operator import Operator
+from gcn_jax.sampling.entries import Entries
 from gcn_jax.sampling.padding import FeatureRows, padded
 from gcn_jax.sampling.partition import partition
 from gcn_jax.training.batch import Apply, Batch, Step, unknown
@@ -39,7 +39,7 @@ class ShardLoader:
 
 
 def sharded_loaders(
-    operator: Operator,
+    entries: Entries,
     features: FeatureRows,
     labels: np.ndarray,
     parts: dict[str, np.ndarray],
@@ -47,7 +47,7 @@ def sharded_loaders(
     local: Sequence[int],
 ) -> list[Loaders]:
     """Returns, on the host, the loaders of each of the `local` devices. All have the same shapes."""
-    cut = partition(operator, features, devices, local)
+    cut = partition(entries, features, devices, local)
     scored = {name: (rows, labels[rows]) for name, rows in parts.items() if name != "train" and len(rows)}
 
     def loaders(device: int, shard: Any, x: Any) -> Loaders:

@@ -1,10 +1,10 @@
 """A model's exact output on a large graph: one layer at a time, and each in chunks of a bounded number of edges."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from gcn_jax.arrays import MAX_COUNT, power_of_two
@@ -16,8 +16,15 @@ from gcn_jax.sampling.sampler import Hop, NeighborSampler, prefetched
 
 CHUNK_ENTRIES = 2**16
 CHUNK_ROWS = 2**13
-Layer = Callable[[int, Operator, Any], jax.Array]
-"""From a layer's number, a block and its senders' input, to its receivers' output."""
+Layer = Callable[[int, list[tuple[Operator, Any]]], Sequence[np.ndarray]]
+"""From a layer's number, and each local device's block and its senders' input, to the output of every device."""
+
+
+class Devices(NamedTuple):
+    """How many devices take a chunk each at a time, and the numbers of those that this process feeds."""
+
+    total: int = 1
+    local: Sequence[int] = (0,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +48,7 @@ def layer_by_layer(
     features: FeatureRows,
     nodes: np.ndarray | None = None,
     chunk_entries: int | None = None,
+    devices: Devices | None = None,
 ) -> tuple[np.ndarray, Any]:
     """Returns the last layer's output and its input at distinct `nodes`, by default all. One layer has no such input.
 
@@ -59,7 +67,7 @@ def layer_by_layer(
     out = last_input = None
     for index, targets in enumerate(reversed(fields)):
         last_input = out
-        out = _joined(_outputs(layer, index, graph, inputs, targets, chunk_entries), len(targets))
+        out = _joined(_outputs(layer, index, graph, inputs, targets, chunk_entries, devices or Devices()), len(targets))
         inputs = FeatureRows(out, dtype=out.dtype)
         if len(targets) < len(graph):
             inputs = _SomeRows(inputs, targets)
@@ -81,17 +89,23 @@ def _joined(chunks: Iterator[np.ndarray], count: int) -> np.ndarray:
 
 
 def _outputs(
-    layer: Layer, index: int, graph: Neighbors, features: Any, targets: np.ndarray, chunk_entries: int | None
+    layer: Layer,
+    index: int,
+    graph: Neighbors,
+    features: Any,
+    targets: np.ndarray,
+    chunk_entries: int | None,
+    devices: Devices,
 ) -> Iterator[np.ndarray]:
     sizes = graph.offsets[1:][targets] - graph.offsets[targets] + graph.loops[targets]
     ends = np.concatenate([[0], np.cumsum(sizes)])
     # Powers of two, so that graphs of like size share a compilation.
-    entries = power_of_two(max(chunk_entries or min(ends[-1], CHUNK_ENTRIES), largest_total(sizes, 1)))
+    entries = power_of_two(max(chunk_entries or min(ends[-1] / devices.total, CHUNK_ENTRIES), largest_total(sizes, 1)))
     if chunk_entries:
         rows = chunk_entries // 4
     else:
         rows_that_fit = power_of_two(1.25 * len(targets) * entries / max(ends[-1], 1))
-        rows = min(rows_that_fit, power_of_two(len(targets)), CHUNK_ROWS)
+        rows = min(rows_that_fit, power_of_two(len(targets) / devices.total), CHUNK_ROWS)
     senders = max(min(rows + entries, power_of_two(len(graph))), rows)
     sampler = NeighborSampler(graph, [], rows)
     sampler.hops = [Hop(MAX_COUNT, (rows, senders), entries)]
@@ -104,11 +118,17 @@ def _outputs(
             yield targets[start:stop]
             start = stop
 
-    def prepare(chunk: np.ndarray) -> tuple[int, Operator, Any]:
+    def inputs_of(chunk: np.ndarray) -> tuple[Operator, Any]:
         (block,), nodes = sampler.sample(chunk)
-        return len(chunk), block, features.take(nodes, senders, nonzeros)
+        return block, features.take(nodes, senders, nonzeros)
 
+    def prepare(turn: tuple[np.ndarray, ...]) -> tuple[list[int], list[tuple[Operator, Any]]]:
+        return list(map(len, turn)), [inputs_of(turn[device]) for device in devices.local]
+
+    # Each turn takes a chunk for every device, and the last is filled up with empty ones.
+    turns = itertools.zip_longest(*[chunks()] * devices.total, fillvalue=targets[:0])
     # A few small chunks would not repay the threads, each of which numbers the whole graph's nodes afresh.
-    prepared = map(prepare, chunks()) if chunk_entries else prefetched(prepare, chunks(), workers=2)
-    for count, block, x in prepared:
-        yield np.asarray(layer(index, block, x))[:count]
+    prepared = map(prepare, turns) if chunk_entries else prefetched(prepare, turns, workers=2)
+    for counts, inputs in prepared:
+        for count, outputs in zip(counts, layer(index, inputs), strict=True):
+            yield outputs[:count]

@@ -27,7 +27,7 @@ def choose(offsets: Array, nodes: Array, fanout: int, loops: Array, seed: int, m
     Returns where each node's edges start, the edges, and the inverse of each one's chance.
     """
     firsts, stops, looped = offsets[nodes], offsets[1:][nodes], loops[nodes]
-    starts, edges, scales = np.empty(len(nodes) + 1, np.int32), np.empty(most, np.int32), np.ones(most, np.float32)
+    starts, edges, scales = np.empty(len(nodes) + 1, np.int32), np.empty(most, np.int64), np.ones(most, np.float32)
     count, taken = 0, np.zeros((stops - firsts).max() if len(nodes) else 0, np.bool_)
     for row, node in enumerate(nodes):
         starts[row], first, degree = count, firsts[row], stops[row] - firsts[row]
@@ -130,16 +130,41 @@ def distribute(cursors: Array, keys: Array, values: Array, out: Array) -> None:
 
 
 @host_loop
-def merge_repeats(offsets: Array, senders: Array, receivers: Array) -> int:
-    """Sorts each row, moves its distinct senders to the front, and writes their receivers. Returns how many."""
+def breadth_first(offsets: Array, senders: Array, roots: Array) -> Array:
+    """All nodes, in the order of a search against the edges that starts anew from the next root not yet reached."""
+    order = np.empty(len(roots), np.int32)
+    reached = np.zeros(len(roots), np.bool_)
+    done = count = 0
+    for root in roots:
+        if reached[root]:
+            continue
+        order[count], reached[root] = root, True
+        count += 1
+        while done < count:
+            for sender in senders[offsets[order[done]] : offsets[order[done] + 1]]:
+                if not reached[sender]:
+                    order[count], reached[sender] = sender, True
+                    count += 1
+            done += 1
+    return order
+
+
+@host_loop
+def merge_repeats(offsets: Array, keys: Array, shift: int) -> Array:
+    """Sorts each row, and moves to the front the least of its keys that are alike but for their last `shift` bits.
+
+    Returns how many each row keeps.
+    """
+    kept = np.zeros(len(offsets) - 1, np.int64)
     count = 0
-    for node in range(len(offsets) - 1):
+    for row in range(len(kept)):
         last = -1
-        for sender in np.sort(senders[offsets[node] : offsets[node + 1]]):
-            if sender != last:
-                senders[count], receivers[count], last = sender, node, sender
+        for key in np.sort(keys[offsets[row] : offsets[row + 1]]):
+            if key >> shift != last:
+                keys[count], last = key, key >> shift
+                kept[row] += 1
                 count += 1
-    return count
+    return kept
 
 
 @host_loop

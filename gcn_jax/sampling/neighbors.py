@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import inverse_power
+from gcn_jax.arrays import MAX_COUNT, count_dtype, inverse_power
 from gcn_jax.errors import InputError, check_choice
 from gcn_jax.graph.build import require_concrete
 from gcn_jax.graph.checks import check_finite, checked_ends, count_nodes
@@ -88,8 +88,13 @@ def index_neighbors(
     if np.ndim(graph.edges) == 2:
         edge_features = np.asarray(graph.edges)
         if not ascending:
-            edge_features = edge_features[by_receiver(np.arange(len(senders), dtype=np.int32))]
+            edge_features = edge_features[by_receiver(np.arange(len(senders), dtype=count_dtype(len(senders))))]
     return Neighbors(offsets, senders, values, added, factors, edge_features)
+
+
+def as_edge_ids(edges: np.ndarray, num_edges: int) -> np.ndarray:
+    """An operator's ids have 32 bits, and the negative ones mean added loops, so those of later edges start again."""
+    return edges if num_edges <= MAX_COUNT else np.fmod(edges, 2**31)
 
 
 def without_edges(graph: GraphsTuple, *, at: np.ndarray | None = None, loops: bool = False) -> GraphsTuple:
@@ -111,5 +116,5 @@ def without_edges(graph: GraphsTuple, *, at: np.ndarray | None = None, loops: bo
         return out
 
     edges = None if graph.edges is None else filtered(np.asarray(graph.edges))
-    sizes = np.array([count], np.int32), np.array([counts[-1]], np.int32)
+    sizes = np.array([count], np.int32), np.array([counts[-1]], count_dtype(counts[-1]))
     return GraphsTuple(graph.nodes, edges, filtered(receivers), filtered(senders), None, *sizes)

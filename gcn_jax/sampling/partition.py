@@ -1,15 +1,15 @@
-"""One graph's operator, cut into a shard for each device."""
+"""One graph's operator, cut into a shard for each device. A process builds only the shards of its own devices."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-import scipy.sparse
 
+from gcn_jax.arrays import MAX_COUNT
+from gcn_jax.errors import InputError
 from gcn_jax.operators.halo import Shard
-from gcn_jax.operators.operator import Operator
+from gcn_jax.sampling.entries import Entries
 from gcn_jax.sampling.padding import FeatureRows, padded, padded_operator
 
 
@@ -21,69 +21,84 @@ class Partition(NamedTuple):
     places: np.ndarray
 
 
-class _Cut(NamedTuple):
-    """Each device's own nodes, and in `wanted[device][k]` those that it needs of the device k + 1 before it."""
+@dataclass(frozen=True, eq=False)
+class _Cut:
+    """A way to share the nodes out. All devices' halos together may be far larger than the graph, so none is kept."""
 
-    own: list[np.ndarray]
-    wanted: list[list[np.ndarray]]
+    entries: Entries
+    owners: np.ndarray
+    devices: int
 
-    @staticmethod
-    def of(entries: scipy.sparse.csr_array, owners: np.ndarray, devices: int) -> "_Cut":
-        own, wanted = [np.flatnonzero(owners == device).astype(np.int32) for device in range(devices)], []
-        for device, nodes in enumerate(own):
-            reached = np.bincount(entries[nodes].indices, minlength=len(owners)) > 0
-            wanted.append([theirs[reached[theirs]] for theirs in (own[device - back] for back in range(1, devices))])
-        return _Cut(own, wanted)
+    def stretches(self, device: int) -> list[np.ndarray]:
+        """The device's own nodes, then those that it needs of the device before it, of the one before that, ..."""
+        from gcn_jax.sampling import loops
 
-    @property
+        is_needed = self.owners == device
+        loops.mark_senders(self.entries.offsets, self.entries.senders, np.flatnonzero(is_needed), is_needed)
+        nodes = np.flatnonzero(is_needed).astype(np.int32)
+        distances = (device - self.owners[nodes]) % self.devices
+        ends = np.cumsum(np.bincount(distances, minlength=self.devices))
+        return np.split(nodes[np.argsort(distances, kind="stable")], ends[:-1])
+
     def lengths(self) -> list[int]:
-        """Of the own rows and of each stretch of the halo, which are padded alike on all devices."""
-        return [max(map(len, stretches)) for stretches in (self.own, *zip(*self.wanted, strict=True))]
+        """Of the stretches, which are padded alike on all devices."""
+        return np.max([list(map(len, self.stretches(device))) for device in range(self.devices)], axis=0).tolist()
 
 
-def partition(operator: Operator, features: FeatureRows, devices: int, local: Sequence[int]) -> Partition:
+def partition(entries: Entries, features: FeatureRows, devices: int, local: Sequence[int]) -> Partition:
     """Takes whichever of two ways to share the nodes out leaves a device fewer rows, with its halo."""
-    whole = jax.tree.map(np.asarray, operator)
-    count, offsets = whole.shape[0], whole.pattern.by_receiver.offsets
-    # Each entry's number is stored one higher, as SciPy may drop a 0.
-    entries = scipy.sparse.csr_array((np.arange(1, len(whole.senders) + 1), whole.senders, offsets), whole.shape)
-    cuts = [(_Cut.of(entries, owners, devices), owners) for owners in _owners(entries, devices)]
-    cut, owners = min(cuts, key=lambda pair: sum(pair[0].lengths))
-    places, lengths = np.empty(count, np.int32), cut.lengths
-    for nodes in cut.own:
-        places[nodes] = np.arange(len(nodes))
+    cuts = [_Cut(entries, owners, devices) for owners in _owners(entries, devices)]
+    cut, lengths = min(((cut, cut.lengths()) for cut in cuts), key=lambda pair: sum(pair[1]))
     rows, senders = lengths[0], sum(lengths)
-    size = max(int(np.bincount(owners, np.diff(offsets)).max()), 1)
+    size = max(int(np.bincount(cut.owners, entries.sizes).max()), 1)
+    if size > MAX_COUNT:
+        raise InputError(f"A device would get {size:,} edges, and the limit is {MAX_COUNT:,}. Use more, or sample.")
 
-    def sender_ids(device: int) -> np.ndarray:
-        return np.concatenate(list(map(padded, [cut.own[device], *cut.wanted[device]], lengths)))
+    def sender_ids(stretches: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate(list(map(padded, stretches, lengths)))
 
-    def shard(device: int) -> Shard:
-        columns, part = places.copy(), entries[cut.own[device]]
-        for start, nodes in zip(np.cumsum(lengths), cut.wanted[device], strict=False):
+    places = np.empty(len(cut.owners), np.int32)
+    nonzeros = 0
+    wanted = {}  # By the device that sends them, and how far ahead the one that gets them is.
+    for device in range(devices):
+        stretches = cut.stretches(device)
+        places[stretches[0]] = np.arange(len(stretches[0]))
+        nonzeros = max(nonzeros, features.nonzeros(sender_ids(stretches)))
+        for source in local:
+            ahead = (device - source) % devices
+            wanted[source, ahead] = stretches[ahead].copy()
+
+    def shard(device: int) -> tuple[Shard, Any]:
+        stretches = cut.stretches(device)
+        columns = np.empty_like(places)
+        for start, nodes in zip(np.cumsum([0, *lengths]), stretches, strict=False):
             columns[nodes] = start + np.arange(len(nodes))
-        values, edge_ids = whole.values[part.data - 1], whole.edge_ids[part.data - 1]
-        block = padded_operator(part.indptr, columns[part.indices], values, edge_ids, (rows, senders), size)
-        carried = None if whole.edge_features is None else padded(whole.edge_features[part.data - 1], size)
-        sent = np.zeros(senders - rows, np.int32)
-        for ahead, start in enumerate(np.cumsum(lengths[:-1]) - rows):
-            nodes = cut.wanted[(device + ahead + 1) % devices][ahead]
-            sent[start : start + len(nodes)] = places[nodes]
+        part = entries.part(stretches[0])
+        starts = np.concatenate([[0], np.cumsum(entries.sizes[stretches[0]])])
+        block = padded_operator(starts, columns[part.senders], part.values, part.edge_ids, (rows, senders), size)
+        carried = None if part.edge_features is None else padded(part.edge_features, size)
+        ids = sender_ids(stretches)
+        block = replace(block, node_ids=ids, edge_features=carried)
+
+        sent = np.concatenate([padded(places[wanted[device, ahead]], lengths[ahead]) for ahead in range(devices)])[
+            rows:
+        ]
         ones = np.ones(len(sent), np.float32)
         outbox = padded_operator(np.arange(len(sent) + 1), sent, ones, sent, (len(sent), rows), len(sent))
-        return Shard(replace(block, node_ids=sender_ids(device), edge_features=carried), outbox, tuple(lengths[1:]))
+        return Shard(block, outbox, tuple(lengths[1:])), features.take(ids, senders, nonzeros)
 
-    nonzeros = max(features.nonzeros(sender_ids(device)) for device in range(devices))
-    return Partition([(shard(one), features.take(sender_ids(one), senders, nonzeros)) for one in local], owners, places)
+    return Partition(list(map(shard, local)), cut.owners, places)
 
 
-def _owners(entries: scipy.sparse.csr_array, devices: int) -> np.ndarray:
+def _owners(entries: Entries, devices: int) -> np.ndarray:
     """Runs of like work in a breadth-first order, for a graph with locality; and for one without, a deal by degree."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
+    from gcn_jax.sampling import loops
 
-    count, degrees = entries.shape[0], np.diff(entries.indptr)
-    owners, order = np.empty((2, count), np.int32), reverse_cuthill_mckee(entries, symmetric_mode=True)
-    work = np.cumsum(1 + degrees[order] * count / max(entries.nnz, 1))
+    count = len(entries.sizes)
+    by_degree = np.argsort(entries.sizes, kind="stable")
+    order = loops.breadth_first(entries.offsets, entries.senders, by_degree)
+    work = np.cumsum(1 + entries.sizes[order] * (count / max(entries.sizes.sum(), 1)))
+    owners = np.empty((2, count), np.int32)
     owners[0, order] = np.minimum(work / work[-1] * devices, devices - 1)
-    owners[1, np.argsort(degrees, kind="stable")] = np.arange(count) % devices
+    owners[1, by_degree] = np.arange(count) % devices
     return owners

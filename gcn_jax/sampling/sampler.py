@@ -15,7 +15,7 @@ from gcn_jax.arrays import MAX_COUNT
 from gcn_jax.errors import InputError
 from gcn_jax.operators.adjacency import rows_of_edges
 from gcn_jax.operators.operator import Operator
-from gcn_jax.sampling.neighbors import Neighbors, index_neighbors
+from gcn_jax.sampling.neighbors import Neighbors, as_edge_ids, index_neighbors
 from gcn_jax.sampling.padding import largest_total, padded, padded_operator
 
 T = TypeVar("T")
@@ -60,6 +60,11 @@ class NeighborSampler:
         rows = self.batch_size
         for fanout in (MAX_COUNT if one == ALL else min(int(one), MAX_COUNT) for one in fanouts):
             entries = largest_total(self.neighbors.sizes(fanout), rows)
+            if entries > MAX_COUNT:
+                raise InputError(
+                    f"A sample may have {entries:,} edges in a layer, and the limit is {MAX_COUNT:,}. Lower the "
+                    "fan-outs or the batch size."
+                )
             self.hops.append(Hop(fanout, (rows, rows := min(rows + entries, len(self.neighbors))), entries))
         needed = ENTRY_BYTES * sum(hop.entries for hop in self.hops)
         memory.require(needed, "One sample", "Lower the batch size or the fan-outs.")
@@ -93,7 +98,8 @@ class NeighborSampler:
             if graph.factors is not None:
                 values *= np.repeat(graph.factors[0][receivers], np.diff(starts)) * graph.factors[1][columns]
             count = loops.renumber(columns, nodes, count, places)
-            block = padded_operator(starts, columns, values, edges, hop.shape, hop.entries)
+            ids = as_edge_ids(edges, len(graph.senders))
+            block = padded_operator(starts, columns, values, ids, hop.shape, hop.entries)
             if graph.edge_features is not None:
                 block = block.with_features(padded(rows_of_edges(graph.edge_features, edges), hop.entries))
             blocks.append(replace(block, node_ids=padded(nodes[:count], hop.shape[1])))

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.arrays import to_device
+from gcn_jax.arrays import MAX_COUNT, to_device
 from gcn_jax.datasets import Dataset
 from gcn_jax.errors import InputError
 from gcn_jax.functional.label_propagation import propagated_labels
@@ -21,6 +21,7 @@ from gcn_jax.loaders.sampled import SampledLoader
 from gcn_jax.loaders.shards import sharded_loaders
 from gcn_jax.nn.model import Traits, visible_graph
 from gcn_jax.nn.promises import can_sample
+from gcn_jax.sampling import entries
 from gcn_jax.sampling.neighbors import Neighbors, index_neighbors, without_edges
 from gcn_jax.sampling.padding import FeatureRows
 from gcn_jax.tasks.papers import CITATION_GRAPHS, paper_recipe
@@ -106,7 +107,7 @@ class NodeTask(Task):
 
     def loaders(self, data: Any, split: int, inputs: Inputs, spread: Spread | None = None) -> Any:
         if self.is_sampled:
-            return self._sampled_loaders(data, split, inputs, spread.size if spread else 1)
+            return self._sampled_loaders(data, split, inputs, spread)
         if spread and spread.over == "nodes":
             return spread.joined(self.sharded_loaders(data, split, inputs, spread.size, spread.local()))
         features = feature_matrix(data.graph, inputs.features, self.normalizes)
@@ -139,13 +140,13 @@ class NodeTask(Task):
     ) -> list[Loaders]:
         """Returns the loaders of each of the `local` devices, with the nodes sharded over all of them."""
         with jax.default_device(jax.local_devices(backend="cpu")[0]):
-            operator = inputs.prepare(data.graph)
+            to_share = _entries(data.graph, inputs)
         parts = data.splits[split]._asdict()
-        return sharded_loaders(operator, self._rows(data.graph, inputs), data.labels, parts, devices, local)
+        return sharded_loaders(to_share, self._rows(data.graph, inputs), data.labels, parts, devices, local)
 
     def baselines(self, data: Any, split: int, part: str, with_graph: bool) -> dict[str, np.ndarray]:
         constant = super().baselines(data, split, part, with_graph)
-        if not with_graph:
+        if not with_graph or not fits_an_operator(data.graph):
             return constant
         train = data.splits[split].train
         graph = data.graph
@@ -162,7 +163,7 @@ class NodeTask(Task):
     def _rows(self, graph: GraphsTuple, inputs: Inputs) -> FeatureRows:
         return feature_rows(graph, inputs.features, self.normalizes, self.precision)
 
-    def _sampled_loaders(self, data: Any, split: int, inputs: Inputs, shards: int) -> Loaders:
+    def _sampled_loaders(self, data: Any, split: int, inputs: Inputs, spread: Spread | None) -> Loaders:
         features = self._rows(data.graph, inputs)
         layers = len(self.fanouts)
         neighbors = neighbors_for(inputs.module, data.graph)
@@ -177,12 +178,12 @@ class NodeTask(Task):
             """A user's learner is evaluated in one pass, because only a model can be run layer by layer."""
             targets = None if nodes is None else data.labels[nodes]
             if inputs.module is not None:
-                return LayerwiseLoader(neighbors, features, layers, nodes, targets)
+                return LayerwiseLoader(neighbors, features, layers, nodes, targets, spread=spread)
             x = device_features(feature_matrix(graph, inputs.features, self.normalizes), self.precision)
             return Batch([inputs.prepare(graph)] * layers, x, targets, nodes)
 
         seen_in_training = seen_by("train")
-        train = self._sampled_training(seen_in_training[1], features, data, split, shards)
+        train = self._sampled_training(seen_in_training[1], features, data, split, spread.size if spread else 1)
         scored = self.scored_parts(data, split)
         validation = exact(*seen_by("validation"), scored["validation"][0]) if "validation" in scored else None
         apart = {}
@@ -203,10 +204,38 @@ def neighbors_for(module: Any, graph: GraphsTuple) -> Neighbors:
     """Returns the host's form of the operator that the model's `neighborhood` describes; by default that of Â."""
     if module is None:
         return index_neighbors(graph)
+    graph, options = _neighborhood(module, graph)
+    return index_neighbors(graph, **options)
+
+
+def fits_an_operator(graph: GraphsTuple) -> bool:
+    """Whether its edges, and a loop at every node, can be numbered in 32 bits."""
+    return len(graph.senders) + count_nodes(graph) <= MAX_COUNT
+
+
+def _neighborhood(module: Any, graph: GraphsTuple) -> tuple[GraphsTuple, dict[str, Any]]:
+    """Returns the graph that the model aggregates over, and the options of its operator."""
     options = dict(module.neighborhood)
     if not options.pop("edges", True):
         graph = from_edges([], [], num_nodes=count_nodes(graph))
-    return index_neighbors(visible_graph(module, graph), **options)
+    return visible_graph(module, graph), options
+
+
+def _entries(graph: GraphsTuple, inputs: Inputs) -> entries.Entries:
+    """The whole operator is built only if the model's `neighborhood` does not describe it."""
+
+    def described(graph: GraphsTuple) -> entries.Entries:
+        seen, options = _neighborhood(inputs.module, graph)
+        return entries.of_graph(seen, **options)
+
+    if can_sample(inputs.module):
+        seen, options = _neighborhood(inputs.module, graph)
+        is_weighted = np.ndim(seen.edges) == 1 and options.get("weights") is not False
+        has_negative = is_weighted and np.asarray(seen.edges).min(initial=0) < 0
+        trial = _trial_graph(graph)
+        if not has_negative and entries.agree(described(trial), entries.of_operator(inputs.prepare(trial))):
+            return described(graph)
+    return entries.of_operator(inputs.prepare(graph))
 
 
 def _unseen_by(part: str, data: Dataset, split: int) -> np.ndarray:

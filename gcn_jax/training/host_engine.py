@@ -20,7 +20,7 @@ from gcn_jax.training.programs import Program
 
 
 class HostEngine:
-    """Trains one run at a time. With a spread, each device takes a shard of every batch."""
+    """Trains one run at a time. With a spread, each device takes a shard of every batch, and of the scoring."""
 
     group_size = 1
     fills_machine = True
@@ -36,13 +36,17 @@ class HostEngine:
             return CheckedProgram(functools.partial(function, trainer), function.__name__, trainer.cache_key, **options)
 
         self.start_run = program(loop.start, lightly=True)
-        self.outputs_of = program(loop.outputs_of)
         self.end_epoch = program(loop.end_epoch)
         self.scores_of = program(loop.scores_of)
         step = functools.partial(_step, trainer, spread)
         if spread:
             step = spread.mapped(step, (False, False, True, False, False), False)  # type: ignore[assignment]
         self.step = CheckedProgram(step, "step", trainer.cache_key, spread)
+        if spread:
+            outputs = spread.mapped(functools.partial(_outputs_of_shard, trainer), (False, False, True), True)
+            self.outputs_of: Program = CheckedProgram(outputs, "outputs_of_shard", trainer.cache_key, spread)
+        else:
+            self.outputs_of = program(loop.outputs_of)
 
     def start(self, jobs: Sequence[Job]) -> "_Run":
         (job,) = jobs
@@ -63,6 +67,10 @@ def _step(
 ) -> tuple[State, jax.Array]:
     batch = replace(own_shard(batch) if spread else batch, epoch=number / count)
     return loop.train_step(trainer, hyperparameters, state, batch, jax.random.fold_in(loop.epoch_key(state), number))
+
+
+def _outputs_of_shard(trainer: Trainer, hyperparameters: Hyperparameters, packed: Any, batch: Batch) -> jax.Array:
+    return loop.outputs_of(trainer, hyperparameters, packed, own_shard(batch))[None]
 
 
 class _Run:
@@ -125,4 +133,4 @@ class _Run:
         progress.status = int(self._state.status)
 
     def _apply(self, packed: Any) -> Apply:
-        return functools.partial(self._engine.outputs_of, self._job.hyperparameters, jax.device_put(packed))
+        return functools.partial(self._engine.outputs_of, self._hyperparameters, self._engine.place(packed))
