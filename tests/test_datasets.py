@@ -149,7 +149,7 @@ def test_the_three_layouts_give_one_graph(tmp_path):
         ({"edge_index": [[0], [5]], "y": [0, 1]}, "receiver 5"),
         ({"edge_index": [[0, 1, 1]], "y": [0, 1]}, r"must be \(2, edges\)"),
         ({"edge_index": [[0], [1]], "y": [0.5, 1]}, "labels must be 2 integers"),
-        ({"edge_index": [[0], [1]], "y": np.array([0, None])}, "allow_pickle"),
+        ({"edge_index": [[0], [1]], "y": np.array([0, None])}, "pickled Python objects"),
         ({"edge_index": [[0], [1]], "y": [0, 1], "test_mask": [1, 0]}, "no training set"),
     ],
 )

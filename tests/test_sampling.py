@@ -225,8 +225,8 @@ def test_ogb_layout(tmp_path, binary):
     ("name", "rows", "message"),
     [
         ("raw/edge", [[0, 5]] * 5, "edge.csv.gz must hold pairs of nodes from 0 to 4"),
-        ("raw/edge", [[0, 1]], "edge.csv.gz has 1 rows"),
-        ("raw/node-feat", [[1, 2]], "node-feat .* has 1 rows"),
+        ("raw/edge", [[0, 1]], "edge.csv.gz .*has 1 rows"),
+        ("raw/node-feat", [[1, 2]], "node-feat.* has 1 rows"),
         ("split/time/test", [1.5], "Cannot read .*test.csv.gz"),
     ],
 )

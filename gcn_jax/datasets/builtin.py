@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gcn_jax import memory
 from gcn_jax.datasets.dataset import Dataset
 from gcn_jax.datasets.labels import Split, random_split
 from gcn_jax.errors import InputError
@@ -9,6 +10,7 @@ from gcn_jax.graph.build import from_edges, to_undirected
 from gcn_jax.graph.geometric import knn_graph
 
 MAX_GENERATED = 2**30  # Edges, and feature values.
+PAIR_BYTES = 64  # While it is drawn, mirrored and sorted.
 
 
 def karate() -> Dataset:
@@ -53,13 +55,14 @@ def block_model(
         skew: 0 gives even degrees. Up to 1, the r-th most popular node is drawn in proportion to r ** -skew.
         seed: Decides everything.
     """
-    count = round(num_nodes * degree / 2)
     if not (2 <= classes <= num_nodes and degree >= 0 and 0 <= homophily <= 1 and 0 <= skew < 1 and features >= 0):
         raise InputError(
             "A block model needs 2 <= classes <= num_nodes, degree >= 0, homophily in [0, 1] and skew in [0, 1)."
         )
-    if max(2 * count, num_nodes * max(features, 1)) > MAX_GENERATED:
+    if num_nodes > MAX_GENERATED / max(degree, features, 1):
         raise InputError(f"A block model may have at most {MAX_GENERATED:,} edges and as many feature values.")
+    count = round(num_nodes * degree / 2)
+    memory.require(PAIR_BYTES * count + num_nodes * (24 + 8 * features), f"A block model of {num_nodes:,} nodes")
     rng = np.random.default_rng(seed)
     # Nodes are drawn by popularity rank, whose remainder is the class, and shuffled afterwards.
     senders, receivers = (rng.random((2, count)) ** (1 / (1 - skew)) * num_nodes).astype(np.int32)

@@ -1,5 +1,6 @@
 """The data sets that go by name."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -102,10 +103,10 @@ def load(name: str | Path, *, task: str | None = None) -> Any:
     """
     if isinstance(name, str) and is_named(name):
         return entry_named(name).load()
-    if size := re.fullmatch(r"blocks:(\d+)", str(name)):
+    if size := re.fullmatch(r"blocks:(\d{1,100})", str(name)):
         return builtin.block_model(int(size[1]))
     path = Path(name).expanduser()
-    if not path.exists():
+    if not os.path.exists(path):  # Unlike Path.exists, it takes a name that is too long for a file.
         raise InputError(f"{str(name)!r} is neither a file nor a data set; give a path or one of {', '.join(CATALOG)}.")
     task = task if task in (*DEFAULT_METRICS, "link") else None
     layout: Any = next((layout for layout in (mapped, ogb, arrays, tu) if layout.holds(path)), attributed)

@@ -11,9 +11,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gcn_jax.datasets import sizes
+from gcn_jax.datasets.files import DAMAGE
+from gcn_jax.datasets.formats import matlab, npy, unpacking
 from gcn_jax.errors import InputError, explained
 
 CSR_PARTS = ("data", "indices", "indptr", "shape")
+SAVED_PARTS = (*CSR_PARTS, "format", "row", "col", "coords", "offsets", "_is_array")
+SAVED_FORMATS = ("csr", "csc", "coo", "bsr", "dia")
 Loaders = dict[str, Callable[[], Any]]
 
 
@@ -24,8 +29,9 @@ class Arrays(Mapping[str, Any]):
         from_matlab: Whether integers may be floats, vectors matrices, and indices counted from 1.
     """
 
-    def __init__(self, loaders: Loaders, from_matlab: bool = False) -> None:
+    def __init__(self, loaders: Loaders, from_matlab: bool = False, archive: zipfile.ZipFile | None = None) -> None:
         self._loaders = loaders
+        self._archive = archive
         self.from_matlab = from_matlab
 
     def __getitem__(self, name: str) -> Any:
@@ -42,7 +48,16 @@ class Arrays(Mapping[str, Any]):
 
     def dense(self, name: str) -> np.ndarray:
         array = self[name]
-        return array.toarray() if scipy.sparse.issparse(array) else np.atleast_1d(array)
+        if not scipy.sparse.issparse(array):
+            return np.atleast_1d(array)
+        sizes.check_array(name, array.shape, array.dtype)
+        return array.toarray()
+
+    def packed_shape(self, name: str | None) -> tuple[int, ...] | None:
+        """The shape of a dense array in an archive, which is known without unpacking it."""
+        if self._archive is None or f"{name}.npy" not in self._archive.namelist():
+            return None
+        return npy.header_of_member(self._archive, f"{name}.npy").shape
 
     def from_zero(self, what: str, indices: list[np.ndarray], count: int) -> list[np.ndarray]:
         """Indices of nodes as integers from 0. A .mat file may come from MATLAB, or from Python."""
@@ -70,12 +85,12 @@ def open_arrays(path: Path) -> Iterator[Arrays]:
     if path.is_dir():
         yield Arrays(_of_folder(path))
     elif path.suffix.lower() == ".npy":
-        yield Arrays({path.stem: functools.partial(np.load, path, allow_pickle=False)})
+        yield Arrays({path.stem: functools.partial(npy.load_file, path)})
     elif _is_matlab(path):
         yield Arrays(_of_matlab(path), from_matlab=True)
     elif zipfile.is_zipfile(path):
-        with np.load(path, allow_pickle=False) as archive:
-            yield Arrays(_of_npz(path, archive))
+        with unpacking.open_zip(path) as archive:
+            yield Arrays(_of_npz(path, archive), archive=archive)
     else:
         raise InputError("it is not a whole .npz archive. Save it again with numpy.savez.")
 
@@ -91,38 +106,59 @@ def _is_npz(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             names = archive.namelist()
-    except zipfile.BadZipFile:
+    except (*DAMAGE, NotImplementedError):
         return False
     return bool(names) and all(name.endswith(".npy") for name in names)
 
 
-def _of_npz(path: Path, archive: Any) -> Loaders:
-    loaders: Loaders = {name: functools.partial(archive.get, name) for name in archive}
-    if {"format", "shape", "data"} <= set(archive):
-        parts = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array"}
-        others = {name: load for name, load in loaders.items() if name not in parts}
+def _of_npz(path: Path, archive: zipfile.ZipFile) -> Loaders:
+    members: Loaders = {
+        name.removesuffix(".npy"): functools.partial(npy.load_member, archive, name) for name in archive.namelist()
+    }
+    if {"format", "shape", "data"} <= set(members):
+        others = {name: load for name, load in members.items() if name not in SAVED_PARTS}
         return {"adjacency": functools.partial(_saved_matrix, path), **others}
-    for prefix in [name.removesuffix("indptr") for name in archive if name.endswith(("_indptr", ".indptr"))]:
-        if lacking := [prefix + part for part in CSR_PARTS if prefix + part not in archive]:
+    loaders = dict(members)
+    for prefix in [name.removesuffix("indptr") for name in members if name.endswith(("_indptr", ".indptr"))]:
+        if lacking := [prefix + part for part in CSR_PARTS if prefix + part not in members]:
             raise InputError(f"it lacks the array {lacking[0]}.")
         for part in CSR_PARTS:
             del loaders[prefix + part]
-        loaders[prefix[:-1]] = functools.partial(_csr, archive, prefix)
+        loaders[prefix[:-1]] = functools.partial(_csr, members, prefix)
     return loaders
 
 
 def _saved_matrix(path: Path) -> Any:
+    with unpacking.open_zip(path) as archive:
+        for name in archive.namelist():
+            if name.removesuffix(".npy") in SAVED_PARTS:
+                sizes.check_array(name, *npy.header_of_member(archive, name))
+        _declared_shape("its matrix", npy.load_member(archive, "shape.npy"))
+        if (form := npy.load_member(archive, "format.npy").astype(str).tolist()) not in SAVED_FORMATS:
+            raise InputError(f"its matrix has the format {form!r}, which scipy.sparse.save_npz does not write.")
     return _checked(scipy.sparse.load_npz(path))
 
 
-def _csr(archive: Any, prefix: str) -> Any:
-    data, indices, indptr, shape = (archive[prefix + part] for part in CSR_PARTS)
-    return _checked(scipy.sparse.csr_array((data, indices, indptr), shape=tuple(shape)))
+def _csr(members: Loaders, prefix: str) -> Any:
+    shape = _declared_shape(prefix[:-1], members[prefix + "shape"]())
+    data, indices, indptr = (members[prefix + part]() for part in ("data", "indices", "indptr"))
+    return _checked(scipy.sparse.csr_array((data, indices, indptr), shape=shape))
+
+
+def _declared_shape(name: str, lengths: np.ndarray) -> tuple[int, ...]:
+    if lengths.shape != (2,) or lengths.dtype.kind not in "iu":
+        raise InputError(f"the shape of {name} must be two integers.")
+    shape = tuple(lengths.tolist())
+    sizes.check_matrix(name, shape)
+    return shape
 
 
 def _checked(matrix: Any) -> Any:
     """SciPy's compiled code trusts a matrix's indices."""
+    sizes.check_matrix("a matrix", matrix.shape)
     if hasattr(matrix, "check_format"):
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy does not look if the last is 0 or less.
+            raise InputError("a sparse matrix's indptr must not decrease.")
         matrix.check_format(full_check=True)
     return scipy.sparse.csr_array(matrix)
 
@@ -130,7 +166,10 @@ def _checked(matrix: Any) -> Any:
 def _of_matlab(path: Path) -> Loaders:
     import scipy.io
 
-    with explained("it is not a whole .mat file", Exception):  # SciPy raises many kinds of error for damage.
+    with explained(
+        "it is not a whole .mat file, or is too large", Exception
+    ):  # SciPy raises many kinds of error for damage.
+        matlab.check(path)
         variables = scipy.io.loadmat(path, simplify_cells=True)
     fields = {name: value for name, value in variables.items() if not name.startswith("__")}
     if len(fields) == 1 and isinstance(struct := next(iter(fields.values())), dict):  # As SuiteSparse's Problem.
@@ -152,7 +191,9 @@ def _of_folder(folder: Path) -> Loaders:
     loaders: Loaders = {}
     for path in sorted(folder.glob("[!.]*.np[yz]")):
         is_dense = path.suffix == ".npy"
-        loaders[path.stem] = functools.partial(np.load, path, "r") if is_dense else functools.partial(_member, path)
+        loaders[path.stem] = (
+            functools.partial(npy.load_file, path, True) if is_dense else functools.partial(_member, path)
+        )
     if (path := folder / "class_map.json").exists():
         loaders["class_map"] = functools.partial(_class_map, path)
     if (path := folder / "role.json").exists():

@@ -1,6 +1,7 @@
 """A graph, its features and its labels among named arrays, as PyG, SciPy, MATLAB and the benchmarks save them."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from gcn_jax.datasets import codings
+from gcn_jax.datasets import codings, sizes
 from gcn_jax.datasets.dataset import Dataset, from_arrays, graph_of_arrays
 from gcn_jax.datasets.files import DAMAGE
 from gcn_jax.datasets.formats import archives, named_splits
@@ -150,6 +151,7 @@ def _contents(arrays: Arrays) -> Contents:
     usual = [name for name in layout.features if name in arrays] if layout else []
     features_name = usual[0] if usual else _only(arrays, FEATURES, "features")
     edge_names = (layout.edges,) if layout else _edge_names(arrays, (labels_name, features_name))
+    _check_packed(arrays, features_name, labels_name)
     features = None if features_name is None else arrays[features_name]
     count = None
     if features is not None and features.ndim:
@@ -159,8 +161,25 @@ def _contents(arrays: Arrays) -> Contents:
     edges = _edges(arrays, edge_names, count)
     if features is not None:
         features = _by_node(features[:, None] if features.ndim == 1 else features, edges.num_nodes)
+        sizes.check_columns(str(features_name), math.prod(features.shape[1:]))
+    if edges.num_nodes is None:
+        sizes.check_ends(edges.senders, edges.receivers)
+    elif edges.num_nodes != count or scipy.sparse.issparse(features):
+        listed = features.nnz if scipy.sparse.issparse(features) else 0 if features is None else features.size
+        sizes.check_unlisted(edges.num_nodes - listed, len(edges.senders))
     names = (*edges.names, *(name for name in (labels_name, features_name) if name))
     return Contents(edges, features, labels_name, names)
+
+
+def _check_packed(arrays: Arrays, features_name: str | None, labels_name: str | None) -> None:
+    """Zeros pack to almost nothing, so a small archive may hold a huge array that fits no other."""
+    features = arrays.packed_shape(features_name)
+    labels = arrays.packed_shape(labels_name)
+    if features and labels and max(*features, *labels) > sizes.MOST_UNLISTED and set(features).isdisjoint(labels):
+        raise InputError(f"{features_name} has shape {features} and {labels_name} {labels}; each needs a row a node.")
+    if features and len(features) > 1:
+        rows = features[1] if labels and features[0] not in labels and features[1] in labels else features[0]
+        sizes.check_columns(str(features_name), math.prod(features) // max(rows, 1))
 
 
 def _only(arrays: Arrays, usual: Sequence[str], role: str) -> str | None:

@@ -2,17 +2,17 @@
 
 import codecs
 import csv
-import gzip
 import io
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
+from gcn_jax.datasets import sizes
 from gcn_jax.datasets.files import DAMAGE
-from gcn_jax.datasets.formats import adjacency_text, archives, arrays, networks, unread
-from gcn_jax.datasets.formats.graph_columns import GraphFile, of_matrix
+from gcn_jax.datasets.formats import adjacency_text, archives, arrays, networks, unpacking, unread
+from gcn_jax.datasets.formats.graph_columns import GraphFile, check_square, of_matrix
 from gcn_jax.errors import InputError, explained
 
 START_BYTES = 2**14
@@ -33,7 +33,14 @@ def _read_matrix_market(content: bytes) -> GraphFile:
 
     # The Network Repository's files start with a single %.
     content = re.sub(rb"(?i)\A\s*%+MatrixMarket", b"%%MatrixMarket", content.removeprefix(codecs.BOM_UTF8))
-    return of_matrix(scipy.io.mmread(io.BytesIO(content.rstrip() + b"\n")), first=1)
+    content = content.rstrip() + b"\n"
+    rows, columns, entries = scipy.io.mminfo(io.BytesIO(content))[:3]
+    check_square((rows, columns))
+    # An entry takes two bytes or more, and a dense symmetric matrix lists half of its entries.
+    if not 0 <= entries <= len(content):
+        raise InputError(f"it declares {entries:,} entries, but has only {len(content):,} bytes.")
+    sizes.check_unlisted(rows, entries)
+    return of_matrix(scipy.io.mmread(io.BytesIO(content)), first=1)
 
 
 def _read_adjacency_lists(content: bytes) -> GraphFile:
@@ -71,7 +78,7 @@ def read_graph_file(path: str | Path, *, ends_named: bool = False) -> GraphFile 
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if not path.is_file() or suffix in TABLE_SUFFIXES:
         return None
-    with explained(f"Cannot read {path}", *DAMAGE), _opened(path) as file:
+    with explained(f"Cannot read {path}", *DAMAGE), unpacking.open_text(path) as file:
         start = file.read(START_BYTES).removeprefix(codecs.BOM_UTF8)
     unread.refuse(path, suffix, start)
     if archives.holds(path):
@@ -84,7 +91,7 @@ def read_graph_file(path: str | Path, *, ends_named: bool = False) -> GraphFile 
     if ends_named:
         return None
     try:
-        with explained(str(path), InputError), io.TextIOWrapper(_opened(path), "utf-8-sig") as text:
+        with explained(str(path), InputError), io.TextIOWrapper(unpacking.open_text(path), "utf-8-sig") as text:
             return adjacency_text.recognise(text)
     except InputError:
         raise
@@ -92,14 +99,10 @@ def read_graph_file(path: str | Path, *, ends_named: bool = False) -> GraphFile 
         return None  # The reader of tables says what is wrong with such text.
 
 
-def _opened(path: Path) -> IO[bytes] | Any:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
 def _read(path: Path, form: Format) -> GraphFile:
     # The parsers have no common kind of error: a damaged file raises anything from KeyError to StopIteration.
-    with explained(f"Cannot read {path} as {form.name}", Exception), _opened(path) as file:
-        read = form.read(file.read())
+    with explained(f"Cannot read {path} as {form.name}", Exception):
+        read = form.read(unpacking.read_text(path))
         if not len(read.nodes["id"]):
             raise InputError("it holds no nodes.")
     return replace(read, notes=(f"read as {form.name}", *read.notes))

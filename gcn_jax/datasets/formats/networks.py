@@ -5,8 +5,12 @@ import json
 import re
 from typing import Any
 
+from gcn_jax import memory
+from gcn_jax.datasets import sizes
 from gcn_jax.datasets.formats.graph_columns import GraphFile, of_networkx
 from gcn_jax.errors import InputError
+
+NODE_BYTES = 1500  # In networkx's dicts.
 
 
 def read_graphml(content: bytes) -> GraphFile:
@@ -53,6 +57,8 @@ def read_pajek(content: bytes) -> GraphFile:
     sections = [section.splitlines() for section in re.split(r"(?m)^(?=\*)", text) if section]
     vertices, *others = (section for section in sections if not section[0].lower().startswith("*network"))
     count = int(vertices[0].split()[1])
+    sizes.check_unlisted(count, len(text.split()))
+    memory.require(NODE_BYTES * count, f"with {count:,} vertices, it")
     numbered = [f"*vertices {count}", *(f"{number} {number}" for number in range(1, count + 1))]
     graph = networkx.MultiDiGraph()
     graph.add_nodes_from(networkx.parse_pajek(numbered))

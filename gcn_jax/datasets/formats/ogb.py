@@ -5,31 +5,27 @@ A folder is converted once, in bounded memory, into the cache, and is memory-map
 
 import atexit
 import contextlib
-import gzip
 import hashlib
-import itertools
 import os
 import shutil
 import tempfile
-import zipfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import filelock
 import numpy as np
 
-from gcn_jax.arrays import MAX_COUNT
+from gcn_jax import memory
 from gcn_jax.cache import cache_folder
 from gcn_jax.datasets.dataset import Dataset
-from gcn_jax.datasets.files import DAMAGE
-from gcn_jax.datasets.formats import mapped
+from gcn_jax.datasets.formats import mapped, ogb_raw, undirected
 from gcn_jax.datasets.links import Links
 from gcn_jax.errors import InputError, explained
+from gcn_jax.graph.checks import check_finite
 from gcn_jax.threads import chunks
 
-CHUNK_BYTES = 2**23
+VERSION = 2  # Of the conversion, so that an older one in the cache is not used.
 SIZES = "sizes.txt"
+MEANS = "features_are_means"
 PARTS = {"train": "train", "validation": "valid", "test": "test"}
 SEVERAL_KINDS = ("relations", "triplet-type-list.csv.gz", "edge_index_dict.npz")
 
@@ -39,15 +35,16 @@ def holds(folder: Path) -> bool:
 
 
 def read(folder: Path, *, task: str | None = None) -> Dataset | Links:
-    """The graph is made undirected, and repeats are merged. Edge features are left out."""
+    """The graph is made undirected, and repeats are merged. Nodes without features get the mean of their edges'."""
     _refuse_other_levels(folder)
     splits = sorted(path.parent for path in folder.glob("split/*/train.csv.gz"))
     if len(splits) != 1:
         raise InputError(f"{folder} must hold one split, as split/NAME/train.csv.gz and so on; it has {len(splits)}.")
     _refuse_unread_parts(splits[0])
     files = sorted([*folder.glob("raw/*"), *splits[0].iterdir()])
-    stamps = repr([(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files])
-    converted = _writable_cache() / hashlib.sha256(stamps.encode()).hexdigest()[:16]
+    with explained(f"Cannot read {folder}", OSError):
+        stamps = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    converted = _writable_cache() / hashlib.sha256(repr((VERSION, stamps)).encode()).hexdigest()[:16]
     with filelock.FileLock(converted.with_suffix(".lock")):
         if not _is_whole(converted):
             with tempfile.TemporaryDirectory(dir=converted.parent) as work:
@@ -57,8 +54,8 @@ def read(folder: Path, *, task: str | None = None) -> Dataset | Links:
                 shutil.rmtree(converted, ignore_errors=True)
                 out.rename(converted)
     note = f"undirected, mapped from {converted}"
-    if (folder / "raw" / "edge-feat.csv.gz").exists():
-        note += "; left out the edge features"
+    if (converted / MEANS).exists():
+        note += "; each node's features are the mean of its edges'"
     return mapped.read(converted, folder, task=task, note=note)
 
 
@@ -103,93 +100,21 @@ def _sizes(converted: Path) -> str:
 
 
 def _convert(raw: Path, split: Path, work: Path, out: Path) -> None:
-    if (source := raw / "data.npz").exists():
-        if (listed := _member(source, "num_edges_list", work)) is not None:
-            _check_size(int(listed.sum()))  # Unpacking a graph that is too large would take an hour.
-        edges = _member(source, "edge_index", work)
-        features = _member(source, "node_feat", work)
-        sizes = _member(source, "num_nodes_list", work)
-        labels = _member(raw / "node-label.npz", "node_label", work)
-        if edges is None or sizes is None or labels is None:
-            raise InputError(f"{source} needs edge_index and num_nodes_list, and node-label.npz needs node_label.")
-        edges = edges.T
-    else:
-        source = raw / "edge.csv.gz"
-        edges = _csv(source, np.int64, work)
-        sizes = _csv(raw / "num-node-list.csv.gz", np.int64, work)
-        labels = _csv(raw / "node-label.csv.gz", float, work)
-        path = raw / "node-feat.csv.gz"
-        features = _csv(path, np.float32, work) if path.exists() else None
-        if (expected := _csv(raw / "num-edge-list.csv.gz", np.int64, work).sum()) != len(edges):
-            raise InputError(f"{source} has {len(edges):,} rows, but num-edge-list.csv.gz says {expected:,}.")
-    if sizes.size != 1:
-        raise InputError(f"{raw} holds {sizes.size} graphs; only node-level data sets, of one graph, are read.")
-    count = int(sizes.sum())
-    for name, array in (("node-label", labels), ("node-feat", features)):
-        if array is not None and len(array) != count:
-            raise InputError(f"{name} in {raw} has {len(array):,} rows, but there are {count:,} nodes.")
-    if edges.shape[1:] != (2,) or edges.min() < 0 or edges.max() >= count:
+    source, count, pairs, edge_features = ogb_raw.unpack(raw, work, out)
+    if pairs.shape[1] != 2 or not all(_are_nodes(pairs[part], count) for part in chunks(len(pairs))):
         raise InputError(f"{source} must hold pairs of nodes from 0 to {count - 1}.")
-    if features is not None:
-        np.save(out / "features.npy", features)
-    np.save(out / "labels.npy", labels)
     for ours, theirs in PARTS.items():
         path = split / f"{theirs}.csv.gz"
         if ours != "validation" or path.exists():
-            np.save(out / f"{ours}.npy", _csv(path, np.int64, work).ravel())
-    write_undirected(edges, count, work, out)
+            np.save(out / f"{ours}.npy", ogb_raw.unpack_table(path, np.int64, work / f"{ours}.npy", count).ravel())
+    with explained(str(raw), InputError):
+        check_finite("edge features", edge_features)
+    undirected.write_edges(pairs, count, edge_features, out)
+    if edge_features is not None and not (out / "features.npy").exists():
+        memory.require(12 * count * edge_features.shape[1], f"Averaging the edge features in {raw}")
+        undirected.write_means_of_edges(count, out)
+        (out / MEANS).touch()
 
 
-def write_undirected(pairs: np.ndarray, count: int, work: Path, out: Path) -> None:
-    """Saves (edges, 2) nodes from 0 to count - 1 in both directions, sorted by receiver and without repeats."""
-    from gcn_jax.sampling import loops
-
-    _check_size(len(pairs))
-
-    def directions() -> Iterator[np.ndarray]:
-        return (np.array(pairs[part].T[::step], np.int32, order="C") for part in chunks(len(pairs)) for step in (1, -1))
-
-    offsets = np.zeros(count + 1, np.int64)
-    for _, receivers in directions():
-        loops.count_into(offsets[1:], receivers)
-    offsets = offsets.cumsum()
-    ends = {
-        name: np.asarray(np.memmap(work / name, np.int32, "w+", shape=offsets[-1])) for name in ("senders", "receivers")
-    }
-    cursors = offsets.copy()
-    for senders, receivers in directions():
-        loops.distribute(cursors, receivers, senders, ends["senders"])
-    distinct = loops.merge_repeats(offsets, *ends.values())
-    for name, array in ends.items():
-        np.save(out / f"{name}.npy", array[:distinct])
-
-
-def _check_size(pairs: int) -> None:
-    if 2 * pairs > MAX_COUNT:
-        raise InputError(f"The graph has {2 * pairs:,} directed edges, and the limit is {MAX_COUNT:,}.")
-
-
-def _csv(path: Path, dtype: Any, work: Path) -> np.ndarray:
-    widths, binary = set(), work / path.name
-    with (
-        explained(f"Cannot read {path}", *DAMAGE),
-        gzip.open(path, "rt", encoding="utf-8-sig") as text,
-        binary.open("wb") as file,
-    ):
-        for lines in itertools.takewhile(bool, (text.readlines(CHUNK_BYTES) for _ in itertools.count())):
-            if lines := list(filter(str.strip, lines)):
-                rows = np.loadtxt(lines, dtype, delimiter=",", ndmin=2, quotechar='"')
-                widths.add(rows.shape[1])
-                rows.tofile(file)
-        if len(widths) != 1:
-            raise ValueError("it is empty, or its rows differ in length")
-    return np.memmap(binary, dtype, "r").reshape(-1, *widths)
-
-
-def _member(path: Path, name: str, work: Path) -> np.ndarray | None:
-    with explained(f"Cannot read {path}", *DAMAGE), zipfile.ZipFile(path) as archive:
-        if f"{name}.npy" not in archive.namelist():
-            return None
-        with archive.open(f"{name}.npy") as packed, (work / name).open("wb") as file:
-            shutil.copyfileobj(packed, file)
-        return np.load(work / name, "r", allow_pickle=False)
+def _are_nodes(ends: np.ndarray, count: int) -> bool:
+    return ends.min() >= 0 and ends.max() < count and (ends.dtype.kind != "f" or not (ends % 1).any())

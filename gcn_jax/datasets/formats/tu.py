@@ -1,17 +1,19 @@
 """The TU collection's format (Morris et al. 2020): a folder or zip of NAME_A.txt and its companions."""
 
+import functools
 import re
 import warnings
-import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from jraph import GraphsTuple
 
-from gcn_jax.datasets.formats import unread
+from gcn_jax import memory
+from gcn_jax.datasets.files import DAMAGE
+from gcn_jax.datasets.formats import unpacking, unread
 from gcn_jax.datasets.graphs import Graphs
-from gcn_jax.errors import InputError
+from gcn_jax.errors import InputError, explained
 from gcn_jax.graph.build import to_undirected
 
 PARTS = (
@@ -20,6 +22,7 @@ PARTS = (
     *(f"{of}_{what}" for of in ("graph", "node", "edge") for what in ("labels", "attributes")),
 )
 MOST_ELEMENTS = 2**29  # Of one-hot labels.
+ELEMENT_BYTES = 9  # As a boolean, as a number, and in the batch.
 
 
 class Collection(NamedTuple):
@@ -106,9 +109,13 @@ def _features(folder: "_Folder", kind: str, count: int, attributes: bool) -> tup
         blocks.append(folder.table(f"{kind}_attributes", float, count, f"{kind}s").astype(np.float32))
         names += [f"attribute {column}" for column in range(blocks[-1].shape[1])]
     if folder.has(part := f"{kind}_labels"):
-        for column, labels in enumerate(folder.table(part, int, count, f"{kind}s").T):
-            if len(values := np.unique(labels)) * count > MOST_ELEMENTS:
-                raise InputError(f"{folder.where(part)} has {len(values):,} labels, too many to encode one by one.")
+        table = folder.table(part, int, count, f"{kind}s").T
+        distinct = list(map(np.unique, table))
+        width = sum(map(len, distinct))
+        if width * count > MOST_ELEMENTS:
+            raise InputError(f"{folder.where(part)} has {width:,} labels, too many to encode one by one.")
+        memory.require(ELEMENT_BYTES * width * count, f"{folder.where(part)}, as {width:,} one-hot columns,")
+        for column, (labels, values) in enumerate(zip(table, distinct, strict=True)):
             blocks.append(labels[:, None] == values)
             names += [f"label {column} = {value}" for value in values]
     return np.concatenate(blocks, axis=1, dtype=np.float32), tuple(names)
@@ -119,11 +126,12 @@ class _Folder:
         self.path = path
         try:
             if path.is_dir():
-                files: dict[str, Any] = {str(file): file for depth in ("*", "*/*") for file in path.glob(depth)}
+                found = (file for depth in ("*", "*/*") for file in path.glob(depth))
+                files = {str(file): functools.partial(unpacking.read_text, file) for file in found}
             else:
-                archive = zipfile.ZipFile(path)
-                files = {name: zipfile.Path(archive, name) for name in archive.namelist()}
-        except (OSError, zipfile.BadZipFile) as error:
+                archive = unpacking.open_zip(path)
+                files = {name: functools.partial(unpacking.read_member, archive, name) for name in archive.namelist()}
+        except DAMAGE as error:
             raise InputError(f"Cannot read {path} as a folder or zip in the TU format: {error}") from None
         stems = [
             name[: -len("_A.txt")] for name in files if name.endswith("_A.txt") and not Path(name).name.startswith(".")
@@ -150,11 +158,13 @@ class _Folder:
     ) -> np.ndarray:
         if not self.has(part):
             raise InputError(f"{self.where(part)} is missing.")
+        with explained(f"Cannot read {self.where(part)}", *DAMAGE):
+            content = self.files[part]()
         try:
-            lines = self.files[part].read_text(encoding="utf-8-sig").splitlines()
+            lines = content.decode("utf-8-sig").splitlines()
             with warnings.catch_warnings(action="ignore"):  # A file may be empty, if there are no edges.
                 table: np.ndarray = np.loadtxt(filter(str.strip, lines), comments=None, delimiter=",", ndmin=2)
-        except (ValueError, OSError, zipfile.BadZipFile) as error:
+        except ValueError as error:
             # NumPy counts from 0 in this message alone.
             cause = re.sub(r"(?<=at row )\d+(?=, column)", lambda row: str(int(row[0]) + 1), str(error))
             raise InputError(f"{self.where(part)} must be UTF-8 rows of numbers with commas between: {cause}") from None

@@ -1,6 +1,5 @@
 """A JSON file of features for each id, as MUSAE's data sets have."""
 
-import gzip
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gcn_jax.datasets.files import DAMAGE
+from gcn_jax.datasets.formats import unpacking
 from gcn_jax.datasets.formats.tables.cells import as_integer, as_objects
-from gcn_jax.datasets.formats.tables.table import has_suffix
 from gcn_jax.errors import InputError, explained
 
 COLUMN = "features"
@@ -19,9 +19,8 @@ def read_lists(source: Any) -> dict[str, np.ndarray]:
     """The columns of a node table, from a path or from a dict of the same content."""
     name = "The dict of features" if isinstance(source, Mapping) else str(source)
     if not isinstance(source, Mapping):
-        with explained(f"Cannot read {name} as JSON", OSError, EOFError, ValueError, RecursionError):
-            content = Path(source).expanduser().read_bytes()
-            source = json.loads(gzip.decompress(content) if has_suffix(source, ".gz") else content)
+        with explained(f"Cannot read {name} as JSON", *DAMAGE, RecursionError):
+            source = json.loads(unpacking.read_text(Path(source).expanduser()))
     if not isinstance(source, Mapping) or not all(isinstance(row, list | np.ndarray) for row in source.values()):
         raise InputError(f'{name} must give each id a list of numbers, as {{"0": [3, 17], "1": [5]}} does.')
     lists = (f"[{', '.join(map(str, row))}]" for row in source.values())

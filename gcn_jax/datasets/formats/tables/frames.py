@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from gcn_jax import memory
 from gcn_jax.datasets.formats.tables import cells
 from gcn_jax.datasets.formats.tables.database import MAX_COLUMNS, path_pattern
 from gcn_jax.datasets.formats.tables.stores import ArrayStore, SqlStore, cleaned, plain_or_none
 from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, WIDE_HEAD_ROWS, Table
 from gcn_jax.errors import InputError
 
+CELL_BYTES = 16  # In DuckDB, and then as an array.
 _NUMERIC = r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal"
 
 
@@ -49,6 +51,9 @@ def from_parquet(database: Any, role: str, name: str, path: Path) -> Table:
             return from_parquet(database, role, name, shutil.copyfile(path, Path(folder, "table.parquet")))
     relation = database.read_parquet(pattern, hive_partitioning=False)
     names = [column.strip() for column in relation.columns]
+    # Parquet stores a run of equal cells as its length.
+    [(rows,)] = database.execute("select sum(num_rows) from parquet_file_metadata($1)", [pattern]).fetchall()
+    memory.require(CELL_BYTES * rows * len(names), f"{name}, with {rows:,} rows of {len(names):,} columns,")
     if len(names) > MAX_COLUMNS:
         return _from_arrays(database, role, name, names, list(relation.fetchnumpy().values()))
     return _from_relation(database, role, name, names, relation)

@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import gzip
 import io
 import itertools
 import re
@@ -10,11 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gcn_jax.datasets.formats import unpacking
 from gcn_jax.datasets.formats.tables import cells, scanning
 from gcn_jax.datasets.formats.tables.database import MAX_COLUMNS, path_pattern
 from gcn_jax.datasets.formats.tables.layout import COMMENT, FENCE, Hints, comment_pattern, find_start, separator_of
-from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, WIDE_HEAD_ROWS, Table, has_suffix
-from gcn_jax.errors import InputError
+from gcn_jax.datasets.formats.tables.table import HEAD_ROWS, WIDE_HEAD_ROWS, Table
+from gcn_jax.errors import InputError, explained
 
 MAX_LINE = 2_000_000  # DuckDB's limit.
 NUMBER_ROWS = 10
@@ -22,8 +22,8 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
 
 
 def from_text(database: Any, role: str, name: str, path: Path, hints: Hints, decimal: str | None) -> Table:
-    content = path.read_bytes()
-    content = gzip.decompress(content) if has_suffix(path, ".gz") else content  # DuckDB would skip the checksum.
+    with explained(f"Cannot read {name}", InputError):
+        content = unpacking.read_text(path)  # DuckDB would skip gzip's checksum.
     lines = list(itertools.islice(filter(None, (line.rstrip("\r\n") for line in _lines(content))), HEAD_ROWS))
     separator = separator_of(lines)
     _check_quotes(name, content, separator)
