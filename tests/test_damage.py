@@ -70,10 +70,13 @@ DECLARED = {
     "columns": {"g.npz": GRAPH | npy(wide("attr", COUNT, HUGE))},
     "rows": {"g.npz": GRAPH | npy(wide("attr", HUGE, 2))},
     "coo": {"g.npz": npy(saved(MATRIX.tocoo()) | {"shape": [HUGE, HUGE]})},
-    "smaller coo": {"g.npz": npy(saved(MATRIX.tocoo()) | {"shape": [3 * 10**6] * 2})},
+    "smaller coo": {"g.npz": npy(saved(MATRIX.tocoo()) | {"shape": [4 * 10**8] * 2})},
     "sparse labels": {"g.npz": npy({"edge_index": PAIRS.T} | wide("labels", COUNT, 10**8) | wide("attr", COUNT, HUGE))},
     "member": {"g.npz": GRAPH | {"x.npy": header(COUNT, HUGE)}},
     "no columns": {"g.npz": npy({"edge_index": PAIRS.T}) | {"x.npy": header(HUGE, 0)}},
+    "fewer rows": {"g.npz": npy({"edge_index": PAIRS.T}) | {"x.npy": header(10**8, 0)}},
+    "empty labels": {"g.npz": GRAPH | {"y.npy": header(10**8, 0)}},
+    "mapped rows": npy({"senders": [0], "receivers": [1]}) | {"features.npy": header(HUGE, 0)},
     "empty texts": {"g.npz": GRAPH | {"y.npy": header(HUGE, descr="<U0")}},
     "npy": {"g.npy": header(HUGE, HUGE)},
     "mapped": damage.samples()["npy"] | {"features.npy": header(COUNT, HUGE)},
@@ -155,6 +158,17 @@ def test_parquet_is_refused_by_the_rows_that_it_declares(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 10**7)
     with pytest.raises(gj.InputError, match="2,000,000 rows of 2 columns"):
         gj.read_tables(tmp_path / "edges.parquet", task="link")
+
+
+def test_a_large_graph_may_have_no_features(tmp_path):
+    arrays = {"senders": [0], "receivers": [1], "features": np.zeros((2_000_001, 0))}
+    assert damage.read(npy(arrays), tmp_path, "link").num_nodes == 2_000_001
+
+
+def test_row_starts_that_lead_outside_an_empty_matrix_are_refused(tmp_path):
+    starts = np.array([0, *[10**6] * (COUNT - 1), 0])
+    with pytest.raises(gj.InputError, match="indptr must not decrease"):
+        damage.read({"g.npz": GRAPH | npy(wide("attr", COUNT, 2) | {"attr_indptr": starts})}, tmp_path)
 
 
 def test_a_huge_id_in_a_table_is_only_a_name():

@@ -20,6 +20,7 @@ from gcn_jax.tasks import nodes
 DATA = gj.datasets.block_model(200, classes=3, degree=6, features=8, skew=0.5)
 
 
+@pytest.mark.thorough
 def test_edges_past_32_bits_are_sampled(tmp_path):
     first = 2**31 + 5
     senders = np.memmap(tmp_path / "senders", np.int32, "w+", shape=first + 3)  # The disk holds only the last page.

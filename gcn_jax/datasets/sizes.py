@@ -19,6 +19,12 @@ def check_array(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     memory.require(size + ROW_BYTES * max(shape, default=0), f"{name}, of shape {shape},", ON_DISK)
 
 
+def check_filled(name: str, shape: tuple[int, ...]) -> None:
+    """For any array but the features, of which a node may have none."""
+    if 0 in shape and max(shape) > MOST_UNLISTED:
+        raise InputError(f"{name} declares the shape {shape}, and so holds nothing.")
+
+
 def check_matrix(name: str, shape: tuple[int, ...]) -> None:
     """For a sparse matrix, whose shape costs its file nothing."""
     if len(shape) != 2 or min(shape) < 0:

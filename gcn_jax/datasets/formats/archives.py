@@ -48,6 +48,7 @@ class Arrays(Mapping[str, Any]):
 
     def dense(self, name: str) -> np.ndarray:
         array = self[name]
+        sizes.check_filled(name, array.shape)
         if not scipy.sparse.issparse(array):
             return np.atleast_1d(array)
         sizes.check_array(name, array.shape, array.dtype)
@@ -160,6 +161,10 @@ def _checked(matrix: Any) -> Any:
         if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy does not look if the last is 0 or less.
             raise InputError("a sparse matrix's indptr must not decrease.")
         matrix.check_format(full_check=True)
+    if matrix.format in ("dia", "bsr"):
+        sizes.check_unlisted(matrix.shape[0], matrix.data.size)
+    elif matrix.format != "csr" and matrix.shape[0] > matrix.nnz + sizes.MOST_UNLISTED:
+        return scipy.sparse.coo_array(matrix)  # Its rows cost nothing so, until other arrays vouch for them.
     return scipy.sparse.csr_array(matrix)
 
 

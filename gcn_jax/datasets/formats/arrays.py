@@ -164,8 +164,9 @@ def _contents(arrays: Arrays) -> Contents:
         sizes.check_columns(str(features_name), math.prod(features.shape[1:]))
     if edges.num_nodes is None:
         sizes.check_ends(edges.senders, edges.receivers)
-    elif edges.num_nodes != count or scipy.sparse.issparse(features):
-        listed = features.nnz if scipy.sparse.issparse(features) else 0 if features is None else features.size
+    elif edges.num_nodes > sizes.MOST_UNLISTED:
+        labelled = 0 if labels_name is None else arrays[labels_name].size
+        listed = max(labelled, 0 if features is None else features.size)  # Of a sparse matrix, the stored entries.
         sizes.check_unlisted(edges.num_nodes - listed, len(edges.senders))
     names = (*edges.names, *(name for name in (labels_name, features_name) if name))
     return Contents(edges, features, labels_name, names)

@@ -35,8 +35,12 @@ def read_graph(folder: Path, origin: Path | None = None) -> GraphsTuple:
         count = None if labels is None else len(np.atleast_1d(labels))
         if features is not None:
             sizes.check_columns("features.npy", math.prod(features.shape[1:]))
-        elif labels is None:
+        if labels is not None:
+            sizes.check_filled("labels.npy", labels.shape)
+        elif features is None:
             sizes.check_ends(senders, receivers)
+        elif not features.size:
+            sizes.check_unlisted(len(features), senders.size)
         graph = from_edges(senders, receivers, num_nodes=count, nodes=features, weights=weights)
         if edge_features is None:
             return graph

@@ -92,7 +92,8 @@ def _header(name: str, file: IO[bytes], size: int) -> Header:
     if dtype.hasobject:
         raise InputError(f"{name} holds pickled Python objects, which can run code; save it as numbers or text.")
     is_counts = all(type(length) is int and length >= 0 for length in shape)
-    is_hollow = not header.nbytes and math.prod(filter(None, shape)) > sizes.MOST_UNLISTED
+    is_featureless = shape[1:] == (0,) and dtype.itemsize  # As `graph.nodes` may be.
+    is_hollow = not (header.nbytes or is_featureless) and math.prod(filter(None, shape)) > sizes.MOST_UNLISTED
     if not is_counts or is_hollow or header.nbytes > size - start.tell():
         raise InputError(f"{name} declares the shape {shape}, but holds only {size - start.tell():,} bytes.")
     return header

@@ -121,6 +121,7 @@ def _of_binary(raw: Path, work: Path, out: Path) -> Raw:
             _check_rows(raw, name, headers[name].shape, rows, of)
     if "edge_feat" in headers and (headers["edge_feat"].dtype.kind not in "iubf" or not headers["edge_feat"].nbytes):
         raise InputError(f"edge_feat in {source} must hold numbers.")
+    sizes.check_filled(f"node_label in {raw}", headers["node_label"].shape)
     sizes.check_array(f"node_label in {raw}", *headers["node_label"])
     if "node_feat" in headers:
         sizes.check_columns(f"node_feat in {source}", headers["node_feat"].columns)
