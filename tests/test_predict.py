@@ -66,7 +66,7 @@ def test_a_reloaded_gcn_gives_a_grown_graph_its_values(tmp_path):
 
 
 @pytest.mark.parametrize("share", [1, 0.05], ids=["dense", "sparse"])
-def test_snapshots_share_one_compilation(share):
+def test_snapshots_share_one_compilation(share, caplog):
     model, rng = gj.TrainedModel.of(untrained(DATA)), np.random.default_rng(0)
     for count in (100, 131, 187):
         x = (rng.normal(size=(count, 5)) * (rng.random((count, 5)) < share)).astype(np.float32)
@@ -76,8 +76,9 @@ def test_snapshots_share_one_compilation(share):
         matrix /= np.sqrt(np.outer(matrix.sum(axis=1), matrix.sum(axis=0)))
         first = jax.device_get(model.variables)["params"]["layer_0"]
         expected = np.maximum(matrix @ x @ first["kernel"] + first["bias"], 0)
-        np.testing.assert_allclose(model.predict(graph).embeddings, expected, atol=1e-5)
-    assert model.evaluator.compiled._cache_size() == 1
+        with jax.log_compiles(count > 100):
+            np.testing.assert_allclose(model.predict(graph).embeddings, expected, atol=1e-5)
+    assert not caplog.records
 
 
 def test_attention_adds_up_to_one_in_each_direction():

@@ -28,6 +28,7 @@ from gcn_jax.nn.stack import Stack
 from gcn_jax.predict.padding import padded_features, padded_graph
 from gcn_jax.tasks.nodes import neighbors_for
 from gcn_jax.training.batch import Batch
+from gcn_jax.training.programs import Program
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,10 @@ class Evaluator:
     is_padded: bool
 
     @functools.cached_property
-    def compiled(self) -> Any:
-        return jax.jit(lambda *arguments: self.network(*arguments), static_argnums=2)
+    def _programs(self) -> dict[bool, Program]:
+        """With and without attention."""
+        network = self.network
+        return {wanted: Program(functools.partial(network, attention=wanted), "predict") for wanted in (False, True)}
 
     @property
     def can_go_by_layers(self) -> bool:
@@ -126,4 +129,4 @@ class Evaluator:
         return Batch(padded, padded_features(x, count_nodes(padded), self.task.precision))
 
     def _run(self, batch: Batch, attention: bool = False) -> Forward:
-        return jax.device_get(self.compiled(self.variables, batch, attention))
+        return jax.device_get(self._programs[bool(attention)](self.variables, batch))

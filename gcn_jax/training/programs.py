@@ -1,6 +1,7 @@
 """Compiles the trainer's functions, and finds a compiled program again only if it computes the very same."""
 
 import collections
+import itertools
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -12,10 +13,34 @@ import jax
 
 from gcn_jax.training import fingerprint
 
-MOST_PROGRAMS = 48  # Each holds megabytes of machine code, so only the latest are kept.
+MOST_PROGRAMS = 48  # Each holds megabytes of machine code and hundreds of memory mappings, so only the latest are kept.
 
-_programs: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
-_lock = threading.Lock()
+
+class _Latest:
+    """Keeps the values that were last used."""
+
+    def __init__(self) -> None:
+        self._values: collections.OrderedDict[Hashable, Any] = collections.OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable | None, make: Callable[[], Any]) -> Any:
+        """A key of None is never found."""
+        if key is None:
+            return make()
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+                return self._values[key]
+        made = make()
+        with self._lock:
+            self._values[key] = made
+            if len(self._values) > MOST_PROGRAMS:
+                self._values.popitem(last=False)
+        return made
+
+
+_programs = _Latest()
+_compilations = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -64,7 +89,7 @@ class Program:
         self._context = name, context, donated, lightly, _configuration()
         self._donated = () if donated is None else (donated,)
         self._lightly = lightly
-        self._executables: dict[Hashable, Executable] = {}
+        self._executables = _Latest()
 
     def __call__(self, *arguments: Any) -> Any:
         return self.compile(*arguments)(*arguments)
@@ -73,10 +98,8 @@ class Program:
         """Takes arrays or their shapes, and returns before the compiler is done."""
         leaves, layout = jax.tree.flatten(arguments)
         signature = layout, tuple(map(jax.typeof, leaves))
-        if signature not in self._executables:
-            key = None if self._cache_key is None else (self._cache_key, self._context, signature)
-            self._executables[signature] = _cached(key, lambda: self._trace(arguments))
-        return self._executables[signature]
+        key = None if self._cache_key is None else (self._cache_key, self._context, signature)
+        return self._executables.get(signature, lambda: _programs.get(key, lambda: self._trace(arguments)))
 
     def _trace(self, arguments: tuple[Any, ...]) -> Executable:
         layouts = [jax.tree.structure(argument) for argument in arguments]
@@ -92,23 +115,8 @@ class Program:
         traced = jax.jit(flat, donate_argnums=self._donated).trace(*map(jax.tree.leaves, arguments))
         digest = fingerprint.of_program(traced.jaxpr) if self._cache_key is None else None
         key = None if digest is None else (digest, self._context, traced.in_tree)
-        compiling = _cached(key, lambda: _compile_in_background(traced.lower(), self._lightly))
+        compiling = _programs.get(key, lambda: _compile_in_background(traced.lower(), self._lightly))
         return Executable(compiling, jax.tree.unflatten(output_layouts[0], traced.out_info), output_layouts[0])
-
-
-def _cached(key: Hashable | None, make: Callable[[], Any]) -> Any:
-    if key is None:
-        return make()
-    with _lock:
-        if key in _programs:
-            _programs.move_to_end(key)
-            return _programs[key]
-    made = make()
-    with _lock:
-        _programs[key] = made
-        if len(_programs) > MOST_PROGRAMS:
-            _programs.popitem(last=False)
-    return made
 
 
 def _configuration() -> Hashable:
@@ -120,6 +128,9 @@ def _configuration() -> Hashable:
 
 def _compile_in_background(lowered: Any, lightly: bool) -> Future:
     """XLA compiles one program while the next is traced."""
+    # JAX itself keeps thousands of traces and small programs for shapes that may never come again.
+    if next(_compilations) % (2 * MOST_PROGRAMS) == 0:
+        jax.clear_caches()
     pool = ThreadPoolExecutor(1)
     compiling = pool.submit(_compile, lowered, lightly)
     pool.shutdown(wait=False)

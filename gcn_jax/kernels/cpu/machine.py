@@ -30,18 +30,26 @@ def registers() -> tuple[int, int]:
 
 def engine_for(name: str, emit: Callable[[], ir.Module]) -> Any:
     """Owns the machine code of the module, whose `name` must tell it from all others."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
     system.bind_functions()
-    # On Windows, llvmlite has this machine emit ELF, the one format that LLVM loads there.
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
-    )
-    code = _kept(name, lambda: machine.emit_object(compile_module(emit(), machine)))
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), machine)
+    compiler = _compiler()
+    code = _kept(name, lambda: compiler.emit_object(compile_module(emit(), compiler)))
+    # An engine keeps its machine for good, and one that has compiled nothing is a megabyte smaller.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), _new_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
+
+
+def _new_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # On Windows, llvmlite has this machine emit ELF, the one format that LLVM loads there.
+    return llvm.Target.from_default_triple().create_target_machine(
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
+    )
+
+
+_compiler = functools.cache(_new_machine)
 
 
 def _kept(name: str, make: Callable[[], bytes]) -> bytes:
