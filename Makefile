@@ -2,15 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= .venv-peers
 LATEST ?= .venv-312
+OLDEST ?= .venv-oldest
+ARM ?= .venv-arm
+UV ?= .venv-uv
 BIN = $(VENV)/bin
 
-.PHONY: run test test-all test-latest device lint parity bench reproduce clean
+.PHONY: run test test-all test-latest test-oldest test-arm device lint parity bench reproduce clean
 
 run: $(VENV)/installed  ## Train on built-in data beside a graph-blind baseline, and draw a picture
 	RESULTS=out $(BIN)/python -m experiments.quickstart
 
 # The tests spend most of their time compiling.
-test test-latest: export XLA_FLAGS += --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
+test test-latest test-oldest test-arm: export XLA_FLAGS += --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
@@ -18,10 +21,17 @@ test: $(VENV)/installed
 test-all: $(VENV)/installed  ## Also the longer reproductions of papers
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-test-latest: $(LATEST)/installed  ## The core tests on Python 3.12, with the JAX that GPUs should use
+test-latest: $(LATEST)/installed  ## The core tests on Python 3.12, with the newest release of every dependency
 	$(LATEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "$(CORE_NAMES)"
 CORE_TESTS = tests/test_kernels.py tests/test_training.py tests/test_own_models.py
 CORE_NAMES = value_and_gradients or hessian or platform or plain_dense or edited_global or differ_in_an_array or nnx_class
+
+test-oldest: $(OLDEST)/installed  ## The core tests, with every dependency at its lower bound
+	$(OLDEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "$(CORE_NAMES)"
+
+test-arm: $(ARM)/installed  ## The kernels on an emulated aarch64. Needs Debian's qemu-user-static and mmdebstrap
+	$(ARM)/python -m pytest -q -m "not slow" $(KERNEL_TESTS)
+KERNEL_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels dense dropout large_builds threads))
 
 device: $(VENV)/installed  ## Test the kernels on whatever device JAX finds, and time them
 	$(BIN)/pytest -q tests/test_kernels.py tests/test_gpu_kernels.py
@@ -48,7 +58,7 @@ EXPERIMENTS ?= kipf_table2 kipf_table3 karate depth graph_size leaderboard best_
 	relations
 
 clean:
-	rm -rf $(VENV) $(PEERS) $(LATEST) out
+	rm -rf $(VENV) $(PEERS) $(LATEST) $(OLDEST) $(ARM) $(UV) out
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)
@@ -57,8 +67,36 @@ $(VENV)/installed: pyproject.toml requirements.txt
 
 $(LATEST)/installed: pyproject.toml
 	python3.12 -m venv $(LATEST)
-	$(LATEST)/bin/python -m pip install -q --no-compile -e . jax==0.11.2 flatbuffers hypothesis pytest pytest-xdist
+	$(LATEST)/bin/python -m pip install -q --no-compile --upgrade --upgrade-strategy eager -e . $(TEST_TOOLS)
 	touch $@
+TEST_TOOLS = equinox flatbuffers hypothesis pandas pytest pytest-xdist
+
+# The tools have no bounds, so they come afterwards and leave the rest as it is.
+$(OLDEST)/installed: pyproject.toml | $(UV)/bin/uv
+	$(UV)/bin/uv venv -q --clear --python 3.11 $(OLDEST)
+	$(UV)/bin/uv pip install -q --python $(OLDEST) --resolution lowest-direct -r pyproject.toml -e .
+	$(UV)/bin/uv pip install -q --python $(OLDEST) $(TEST_TOOLS)
+	touch $@
+
+# Python takes the script's name for its own, so the processes that tests start are emulated too.
+$(ARM)/installed: pyproject.toml | $(ARM)/debian/usr/bin/python3.11 $(UV)/bin/uv
+	$(UV)/bin/uv pip install -q --target $(ARM)/packages --python-version 3.11 \
+		--python-platform aarch64-manylinux_2_36 -r pyproject.toml $(TEST_TOOLS)
+	printf '%s\n' '#!/bin/sh' 'arm="$(abspath $(ARM))"' \
+		'export PYTHONHOME="$$arm/debian/usr" PYTHONPATH="$$arm/packages:$$PYTHONPATH"' \
+		'exec qemu-aarch64-static -cpu neoverse-n1 -L "$$arm/debian" -0 "$$arm/python" "$$PYTHONHOME/bin/python3.11" "$$@"' \
+		> $(ARM)/python
+	chmod +x $(ARM)/python
+	touch $@
+
+$(ARM)/debian/usr/bin/python3.11:
+	mkdir -p $(ARM)
+	mmdebstrap --quiet --mode=chrootless --variant=extract --architectures=arm64 \
+		--include=python3.11,libstdc++6,libgomp1 bookworm $(ARM)/debian
+
+$(UV)/bin/uv:
+	$(PYTHON) -m venv $(UV)
+	$(UV)/bin/python -m pip install -q uv
 
 $(PEERS)/installed: experiments/benchmarks/requirements.txt
 	$(PYTHON) -m venv $(PEERS)

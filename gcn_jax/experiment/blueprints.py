@@ -8,13 +8,13 @@ from dataclasses import MISSING, dataclass, field
 from typing import Any
 
 import jax
-from flax import linen, nnx
+from flax import linen
 
 from gcn_jax.errors import InputError, check_choice, name_of
 from gcn_jax.nn.catalog import MODELS, family_of, is_named
 from gcn_jax.nn.gcn import RuleGCN
 from gcn_jax.nn.model import Model, Traits, declaration_of, traits_of
-from gcn_jax.nn.nnx import NNXModel
+from gcn_jax.nn.nnx import NNXModel, is_nnx_class
 from gcn_jax.nn.stack import Stack
 from gcn_jax.training.learner import Learner
 from gcn_jax.trees import is_array
@@ -79,9 +79,9 @@ def model_blueprint(model: Any) -> Blueprint:
         return _of_linen_class(model)
     if isinstance(model, linen.Module):
         return _of_linen_module(model)
-    if isinstance(model, type) and issubclass(model, nnx.Module):
+    if is_nnx_class(model):
         return _of_nnx_class(model)
-    if isinstance(model, nnx.Module):
+    if is_nnx_class(type(model)):
         raise InputError("Pass the NNX class and not an instance, so that each seed can draw weights of its own.")
     if isinstance(model, functools.partial) and isinstance(model.func, type):
         raise InputError(

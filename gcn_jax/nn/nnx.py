@@ -1,10 +1,14 @@
-"""A Flax NNX class as a Linen module, so that it trains, saves and predicts like any other model."""
+"""A Flax NNX class as a Linen module, so that it trains, saves and predicts like any other model.
+
+NNX reads JAX's private names, and so at times fails to import beside the newest JAX. Only its own users import it.
+"""
 
 import inspect
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 import jax
-from flax import linen, nnx, traverse_util
+from flax import linen, traverse_util
 from jraph import GraphsTuple
 
 from gcn_jax.arrays import Array
@@ -13,7 +17,16 @@ from gcn_jax.nn.inputs import accepts
 from gcn_jax.nn.model import Model
 from gcn_jax.operators.features import as_features
 
+if TYPE_CHECKING:
+    from flax import nnx
+
 Path = tuple[str, ...]
+
+
+def is_nnx_class(kind: Any) -> bool:
+    """Whoever has defined one has imported NNX."""
+    loaded = sys.modules.get("flax.nnx")
+    return loaded is not None and isinstance(kind, type) and issubclass(kind, loaded.Module)
 
 
 class NNXModel(Model):
@@ -34,8 +47,10 @@ class NNXModel(Model):
         return self._abstract(count_features(graph) or count_nodes(graph)).prepare(graph)
 
     @linen.nowrap
-    def restore(self, variables: Any, features: int, key: jax.Array | None = None) -> nnx.Module:
+    def restore(self, variables: Any, features: int, key: jax.Array | None = None) -> "nnx.Module":
         """Returns the NNX module for that many input features, with these weights, in evaluation mode."""
+        from flax import nnx
+
         key = jax.random.key(0) if key is None else key
         graph, params, keys, counts, rest = _split(self._abstract(features))
         streams, layout = jax.tree.flatten(keys)
@@ -75,6 +90,8 @@ class NNXModel(Model):
 
     @linen.nowrap
     def _build(self, features: int, key: jax.Array) -> Any:
+        from flax import nnx
+
         fields = dict(self.fields)
         if "rngs" in inspect.signature(self.kind.__init__).parameters:
             return self.kind(features, self.classes, rngs=nnx.Rngs(key), **fields)
@@ -82,6 +99,8 @@ class NNXModel(Model):
 
     @linen.nowrap
     def _abstract(self, features: int) -> Any:
+        from flax import nnx
+
         return nnx.eval_shape(lambda: self._build(features, jax.random.key(0)))
 
     def _store(self, collection: str, arrays: dict[Path, Any]) -> None:
@@ -89,7 +108,9 @@ class NNXModel(Model):
             self.put_variable(collection, name, tree)
 
 
-def _split(module: nnx.Module) -> Any:
+def _split(module: "nnx.Module") -> Any:
+    from flax import nnx
+
     return nnx.split(module, nnx.Param, nnx.RngKey, nnx.RngCount, ...)
 
 
@@ -106,7 +127,7 @@ def _filled(state: Any, collection: Any) -> Any:
     return jax.tree.map_with_path(lambda keys, _: arrays[_path(keys)], state)
 
 
-def _in_order_of_definition(module: nnx.Module, arrays: dict[Path, Any]) -> dict[Path, Any]:
+def _in_order_of_definition(module: "nnx.Module", arrays: dict[Path, Any]) -> dict[Path, Any]:
     """NNX sorts its state by name, which would hide the first layer."""
 
     def rank(path: Path) -> list[int]:

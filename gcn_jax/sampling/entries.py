@@ -83,7 +83,9 @@ def agree(one: Entries, other: Entries) -> bool:
     """Whether two small operators have the same entries, with values of one type that differ only by rounding."""
     if not np.array_equal(one.sizes, other.sizes):
         return False
-    first, second = (entries.part(np.arange(len(one.sizes), dtype=np.int32)) for entries in (one, other))
+    nodes = np.arange(len(one.sizes), dtype=np.int32)
+    first: Any = one.part(nodes)
+    second: Any = other.part(nodes)
     if first.values.dtype != second.values.dtype or list(map(np.shape, first)) != list(map(np.shape, second)):
         return False
     return all(np.allclose(*pair, atol=0) for pair in zip(first, second, strict=True) if pair[0] is not None)

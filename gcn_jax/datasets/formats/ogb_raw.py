@@ -26,7 +26,7 @@ class Raw(NamedTuple):
     """A graph's arrays, mapped from disk. `source` is the file that held the edges."""
 
     source: Path
-    count: int
+    num_nodes: int
     pairs: np.ndarray
     edge_features: np.ndarray | None
 
