@@ -48,7 +48,7 @@ parity: $(PEERS)/installed  ## Compare the layers with PyG's and DGL's
 	DGLBACKEND=pytorch $(PEERS)/bin/pytest -q -o addopts= tests/parity
 
 bench: $(VENV)/installed $(PEERS)/installed  ## All suites, or some: make bench SUITES="gcn products"
-	$(BIN)/python -m experiments.benchmarks.run --peer-python $(PEERS)/bin/python $(if $(SUITES),--suites $(SUITES))
+	$(BIN)/python -m experiments.benchmarks.run --peer-python $(PEERS)/bin/python $(if $(SUITES),--suites $(SUITES)) $(FLAGS)
 
 reproduce: $(VENV)/installed  ## Rewrite the tables and pictures in experiments/results
 	for name in $(EXPERIMENTS); do $(BIN)/python -m experiments.$$name || exit; done

@@ -1,5 +1,6 @@
 """How both sides of the benchmark are timed. Needs only the standard library."""
 
+import ctypes.util
 import json
 import os
 import statistics
@@ -11,7 +12,14 @@ from pathlib import Path
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0))
-PEERS_BEST = {"THP_MEM_ALLOC_ENABLE": "1", "DGLBACKEND": "pytorch"}
+
+
+def peers_best() -> dict[str, str]:
+    """The variables under which the peers are quickest. Huge pages without tcmalloc can slow DGL threefold."""
+    tcmalloc = ctypes.util.find_library("tcmalloc_minimal")
+    if tcmalloc is None:
+        raise SystemExit("The peers are measured under tcmalloc; install it, on Debian as libtcmalloc-minimal4.")
+    return {"LD_PRELOAD": tcmalloc, "THP_MEM_ALLOC_ENABLE": "1", "DGLBACKEND": "pytorch"}
 
 
 def median_seconds(work: Callable[[], Any], budget: float = 0.5) -> float:
@@ -33,6 +41,13 @@ def wait_for_turn() -> None:
 
 def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def process_seconds(command: list[Any], variables: dict[str, str], folder: Path | None = None) -> float:
+    """From start to exit."""
+    began = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, cwd=folder, env=os.environ | variables)
+    return time.perf_counter() - began
 
 
 def ask(python: Any, module: str, function: str, arguments: Any, variables: dict[str, str]) -> dict[str, Any]:

@@ -136,6 +136,24 @@ class CachedFeatures:
         self.values, self.shape, self.ops = x[nodes, features][:, None], x.shape, dgl.ops
 
 
+class Between(torch.nn.Module):
+    """All that comes between two convolutions. Returns the new features, before and after their dropout."""
+
+    def __init__(self, width: int, spec: dict[str, Any], is_hidden: bool) -> None:
+        super().__init__()
+        norms = {"batch": torch.nn.BatchNorm1d, "layer": torch.nn.LayerNorm, None: torch.nn.Identity}
+        self.norm = norms[spec.get("norm")](width)
+        self.activation = functional.elu if "heads" in spec else functional.relu
+        self.residual = is_hidden and spec.get("residual", False)
+        self.rate = spec["dropout"]
+
+    def forward(self, out: torch.Tensor, before: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor]:
+        x = self.activation(self.norm(out))
+        if self.residual:
+            x = x + before
+        return x, functional.dropout(x, self.rate, self.training)
+
+
 class Model(torch.nn.Module):
     def __init__(
         self, library: str, matrix: scipy.sparse.csr_array, features: int, classes: int, spec: dict[str, Any]
@@ -146,24 +164,35 @@ class Model(torch.nn.Module):
         shapes = [(width, hidden, heads) for width in inputs[:-1]] + [(inputs[-1], classes, 1)]
         layers, self.graph = (pyg_layers if library == "PyG" else dgl_layers)(spec["model"], matrix, shapes, spec)
         self.layers, self.library, self.spec = torch.nn.ModuleList(layers), library, spec
+        self.between = torch.nn.ModuleList(Between(width, spec, index > 0) for index, width in enumerate(inputs[1:]))
         if spec["model"] == "monet":
             looped = with_loops(matrix)
             self.degrees = torch.from_numpy(looped.sum(1)[np.stack(looped.tocoo().coords, axis=1)] ** -0.5)
             self.coordinates = torch.nn.ModuleList(torch.nn.Linear(2, 2) for _ in layers)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        before = None
         for index, layer in enumerate(self.layers):
-            if index:
-                x = functional.elu(x) if "heads" in self.spec else functional.relu(x)
-            rate = self.spec["dropout" if index else "input_dropout"]
             if isinstance(x, CachedFeatures):
-                x = self.first_gcn_layer(x, rate)
+                x = self.first_gcn_layer(x, self.spec["input_dropout"])
                 continue
-            x = self.dropout(x, rate)
+            if index:
+                before, x = self.between[index - 1](x, before)
+                before = before if self.spec.get("residual") else None
+            else:
+                x = self.dropout(x, self.spec["input_dropout"])
             extra = (self.coordinates[index](self.degrees).tanh(),) if self.spec["model"] == "monet" else ()
             first, *rest = self.graph
             x = (layer(x, first, *rest, *extra) if self.library == "PyG" else layer(first, x, *rest, *extra)).flatten(1)
         return x
+
+    def compile_parts(self) -> None:
+        """`torch.compile` cannot trace DGL's graphs or sparse tensors, so it gets all the rest."""
+        for between in self.between:
+            between.compile()
+        if self.library == "PyG" and self.graph[0].layout == torch.strided:
+            for layer in self.layers:
+                layer.compile()
 
     def first_gcn_layer(self, x: CachedFeatures, rate: float) -> torch.Tensor:
         if self.spec["model"] != "gcn" or self.spec["bias"]:
@@ -188,7 +217,9 @@ class Model(torch.nn.Module):
         return functional.dropout(x, rate)
 
 
-def prepare(data: str, library: str, layout: str, spec: dict[str, Any]) -> Callable[[], Callable[[], float]]:
+def prepare(
+    data: str, library: str, layout: str, spec: dict[str, Any], compiled: bool = False
+) -> Callable[[], Callable[[], float]]:
     """Returns a function that starts a run, which returns a function that trains and validates for an epoch."""
     matrix, arrays = load(data)
     x, labels = torch.from_numpy(arrays["x"]), torch.from_numpy(arrays["labels"]).long()
@@ -197,6 +228,8 @@ def prepare(data: str, library: str, layout: str, spec: dict[str, Any]) -> Calla
         x = functional.normalize(x, p=1)
     x = {"dense": lambda: x, "csr": x.to_sparse_csr, "coo": x.to_sparse, "cached": lambda: CachedFeatures(x)}[layout]()
     model = Model(library, matrix, x.shape[1], int(labels.max()) + 1, spec)
+    if compiled:
+        model.compile_parts()
 
     def start() -> Callable[[], float]:
         for layer in model.layers:
@@ -226,27 +259,31 @@ def prepare(data: str, library: str, layout: str, spec: dict[str, Any]) -> Calla
     return start
 
 
-def epoch(data: str, library: str, layouts: list[str], threads: list[int], spec: dict[str, Any]) -> dict[str, Any]:
+def epoch(
+    data: str, library: str, layouts: list[str], threads: list[int], spec: dict[str, Any], compiled: bool = False
+) -> dict[str, Any]:
     """Seconds an epoch with the quickest feature layout and thread count that the layer supports."""
     times = []
     for layout, count in itertools.product(layouts, threads):
         torch.set_num_threads(count)
         try:
-            times.append((median_seconds(prepare(data, library, layout, spec)(), budget=0.3), layout, count))
+            times.append((median_seconds(prepare(data, library, layout, spec, compiled)(), budget=0.3), layout, count))
         except (RuntimeError, NotImplementedError):
             if layout == "dense":
                 raise
     return dict(zip(("seconds", "layout", "threads"), min(times), strict=True))
 
 
-def runs(data: str, library: str, layout: str, threads: int, seeds: int, spec: dict[str, Any]) -> dict[str, Any]:
-    """Whole runs, for timing from outside."""
+def runs(data: str, library: str, layout: str, threads: int, work: list[tuple[dict[str, Any], int]]) -> dict[str, Any]:
+    """Whole runs, for timing from outside. `work` has each one's settings and seed, with equal settings together."""
     torch.set_num_threads(threads)
-    start, scores = prepare(data, library, layout, spec), []
-    for seed in range(seeds):
-        torch.manual_seed(seed)
-        step = start()
-        scores.append([step() for _ in range(spec["epochs"])][-1])
+    scores = []
+    for spec, group in itertools.groupby(work, lambda run: run[0]):
+        start = prepare(data, library, layout, spec)
+        for _, seed in group:
+            torch.manual_seed(seed)
+            step = start()
+            scores.append([step() for _ in range(spec["epochs"])][-1])
     return {"validation": float(np.mean(scores))}
 
 

@@ -1,79 +1,62 @@
 """Measures gcn_jax against the fastest peer, one process at a time, and writes a table for each suite."""
 
 import functools
-import operator
+import itertools
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tyro
 
 from experiments.benchmarks import workloads
+from experiments.benchmarks.bench import Bench, by_seconds, cold_and_warm_seconds
 from experiments.benchmarks.breadth import tables as breadth
-from experiments.benchmarks.measuring import CORES, PEERS_BEST, ask, duration, median_seconds
+from experiments.benchmarks.measuring import CORES, duration
 from experiments.reporting import write_table
 
 WIDTHS = [7, 16, 40, 64, 100, 256]
 ROUNDS = 2  # The sides take turns, and each keeps its best, as a shared machine's speed drifts.
 Row = dict[str, str]
-by_seconds = operator.itemgetter("seconds")
-
-
-@dataclass
-class Bench:
-    peer_python: Path
-    folder: Path
-
-    def ours(self, function: str, graph: str, **arguments: Any) -> dict[str, Any]:
-        return ask(sys.executable, "ours", function, {"data": workloads.export(graph, self.folder), **arguments}, {})
-
-    def peer(self, function: str, graph: str, module: str = "peers", **arguments: Any) -> dict[str, Any]:
-        arguments |= {"data": workloads.export(graph, self.folder)}
-        return ask(self.peer_python, module, function, arguments, PEERS_BEST)
-
-    def peer_epochs(self, model: str, graph: str) -> dict[str, dict[str, Any]]:
-        small = graph != "large"
-        choices = {"layouts": ["dense"] + ["csr", "coo", "cached"] * small, "threads": [1] * small + [CORES]}
-        spec = workloads.spec(model, graph)
-        return {library: self.peer("epoch", graph, library=library, spec=spec, **choices) for library in ("PyG", "DGL")}
 
 
 def epochs(bench: Bench, model: str, graphs: list[str]) -> Iterator[Row]:
     for graph in graphs:
-        large, spec = graph == "large", workloads.spec(model, graph)
         variants = {"": True} | ({", every row": False} if model == "gcn" else {})
-        rounds = [
-            bench.peer_epochs(model, graph)
-            | {
-                name: bench.ours("epoch", graph, spec=spec, repeats=1 if large else 5, pruned=pruned)
-                for name, pruned in variants.items()
-            }
-            for _ in range(1 if large else ROUNDS)
-        ]
-        best = {side: min((times[side] for times in rounds), key=by_seconds) for side in rounds[0]}
-        fastest = min(best["PyG"], best["DGL"], key=by_seconds)
-        for name in variants:
-            yield {
-                "Epoch": f"{model} on {graph}{name}",
-                "gcn_jax": duration(best[name]["seconds"]),
-                **{library: duration(best[library]["seconds"]) for library in ("PyG", "DGL")},
-                "Ratio": f"{fastest['seconds'] / best[name]['seconds']:.1f}×",
-                "Peak GB, ours / fastest peer": f"{best[name]['gigabytes']:.2f} / {fastest['gigabytes']:.2f}" * large,
-                "Building and compiling": duration(best[name]["setup"]),
-            }
+        yield from _epoch_rows(bench, model, graph, workloads.spec(model, graph), variants)
+
+
+def deep_epochs(bench: Bench) -> Iterator[Row]:
+    for graph, spec in workloads.DEEP_MODELS.items():
+        name = f"gcn {spec['layers']} × {spec['hidden']} with {spec['norm']} norm and residuals"
+        yield from _epoch_rows(bench, name, graph, spec, {"": True})
+
+
+def _epoch_rows(bench: Bench, model: str, graph: str, spec: dict[str, Any], pruned: dict[str, bool]) -> Iterator[Row]:
+    """A row for each of the variants in `pruned`."""
+    large = graph == "large"
+    peers = bench.peer_epochs(graph, spec)
+    best = {library: min(ways, key=by_seconds) for library, ways in peers.items()}
+    fastest = min(best.values(), key=by_seconds)
+    leanest = min(way["gigabytes"] for ways in peers.values() for way in ways)
+    for name, is_pruned in pruned.items():
+        ours = bench.ours("epoch", graph, spec=spec, repeats=1 if large else 5, pruned=is_pruned)
+        yield {
+            "Epoch": f"{model} on {graph}{name}",
+            "gcn_jax": duration(ours["seconds"]),
+            **{library: duration(way["seconds"]) + ", compiled" * way["compiled"] for library, way in best.items()},
+            "Ratio": f"{fastest['seconds'] / ours['seconds']:.1f}×",
+            "Peak GB, ours / leanest peer": f"{ours['gigabytes']:.2f} / {leanest:.2f}" * large,
+            "Building and compiling": duration(ours["setup"]),
+        }
 
 
 def products(bench: Bench) -> Iterator[Row]:
     ratios = []
     for graph in ("cora", "pubmed", "facebook", "dense", "large", "web-NotreDame"):
-        rounds = [[side("product", graph, widths=WIDTHS) for side in (bench.ours, bench.peer)] for _ in range(ROUNDS)]
+        sides = bench.ours, bench.peer
+        rounds = [[side("product", graph, widths=WIDTHS) for side in sides] for _ in range(ROUNDS)]
         row = {"Â·X, at width": graph}
         for width in map(str, WIDTHS):
             ours, peer = (min(times[side][width] for times in rounds) for side in (0, 1))
@@ -84,36 +67,28 @@ def products(bench: Bench) -> Iterator[Row]:
 
 
 def processes(bench: Bench) -> Iterator[Row]:
-    """Whole processes on Cora. For many seeds the peer gets one process a core."""
-    spec, peers = workloads.spec("gcn", "cora"), bench.peer_epochs("gcn", "cora")
-    command = [
-        Path(sys.executable).with_name("gcn-jax"),
-        "train",
-        "--dataset",
-        "cora",
-        "--no-early-stopping",
-        "--seeds",
-    ]
-
-    def ours(seeds: int) -> float:
-        return median_seconds(lambda: subprocess.run([*command, str(seeds)], check=True, capture_output=True))
-
-    def peer(library: str, seeds: int, threads: int) -> None:
-        bench.peer(
-            "runs", "cora", library=library, layout=peers[library]["layout"], threads=threads, seeds=seeds, spec=spec
-        )
-
-    single = min((median_seconds(lambda name=name: peer(name, 1, peers[name]["threads"])), name) for name in peers)
-    library, began = min(peers, key=lambda name: peers[name]["seconds"]), time.perf_counter()
-    with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(lambda core: peer(library, len(range(core, 100, CORES)), 1), range(CORES)))
-    for seeds, (seconds, name) in ((1, single), (100, (time.perf_counter() - began, library))):
-        mine = ours(seeds)
+    """Whole processes on Cora. For many runs the peer gets one process a core."""
+    spec = workloads.spec("gcn", "cora")
+    common = "--dataset cora --no-early-stopping"
+    varied = [f"--vary {name}={','.join(map(str, values))}" for name, values in workloads.SWEEP.items()]
+    shapes = [dict(zip(workloads.SWEEP, shape, strict=True)) for shape in itertools.product(*workloads.SWEEP.values())]
+    cases = {
+        "1 seed": (f"train {common}", [(spec, 0)]),
+        "100 seeds": (f"train {common} --seeds 100", [(spec, seed) for seed in range(100)]),
+        "5 widths × 3 depths × 5 seeds": (
+            f"ablate {common} --seeds {workloads.SWEEP_SEEDS} {' '.join(varied)}",
+            [(spec | shape, seed) for shape in shapes for seed in range(workloads.SWEEP_SEEDS)],
+        ),
+    }
+    for name, (line, work) in cases.items():
+        cold, warm = cold_and_warm_seconds(line)
+        seconds, library = bench.peer_runs("cora", spec, work)
         yield {
-            "GCN on Cora, whole process": f"{seeds} × 200 epochs",
-            "gcn_jax": duration(mine),
-            "Fastest peer": f"{duration(seconds)} ({name})",
-            "Ratio": f"{seconds / mine:.1f}×",
+            "GCN on Cora, 200 epochs, whole process": name,
+            "Empty cache": duration(cold),
+            "Warm": duration(warm),
+            "Fastest peer": f"{duration(seconds)} ({library})",
+            "Ratios": f"{seconds / cold:.1f}×, {seconds / warm:.1f}×",
         }
 
 
@@ -197,6 +172,7 @@ def partition(bench: Bench) -> Iterator[Row]:
 SUITES = {
     "gcn": lambda bench: epochs(bench, "gcn", ["cora", "citeseer", "pubmed", "large"]),
     **{model: functools.partial(epochs, model=model, graphs=["cora", "large"]) for model in list(workloads.MODELS)[1:]},
+    "deep": deep_epochs,
     "spectral": spectral,
     "tasks": tasks,
     "partition": partition,
@@ -210,15 +186,22 @@ SUITES = {
 }
 
 
-def main(peer_python: Path, suites: tuple[str, ...] = tuple(SUITES)) -> None:
-    """Run on a quiet Linux machine. Each suite replaces its table in experiments/results."""
+def main(peer_python: Path, suites: tuple[str, ...] = tuple(SUITES), keep: Path | None = None) -> None:
+    """Run on a quiet Linux machine. Each suite replaces its table in experiments/results.
+
+    Args:
+        peer_python: An interpreter that has PyG and DGL.
+        suites: The tables to measure.
+        keep: A folder for the graphs and the peers' times. Given again, only our side is measured anew.
+    """
     processor = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = keep or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
         for suite in suites:
-            rows = list(SUITES[suite](Bench(peer_python, Path(folder))))
-            write_table(
-                f"speed_{suite}", rows, f"`make bench SUITES={suite}` on {CORES} cores of {processor.split(': ')[1]}."
-            )
+            rows = list(SUITES[suite](Bench(peer_python, folder)))
+            method = f"`make bench SUITES={suite}` on {CORES} cores of {processor.split(': ')[1]}."
+            write_table(f"speed_{suite}", rows, method)
 
 
 if __name__ == "__main__":

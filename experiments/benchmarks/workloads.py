@@ -39,6 +39,15 @@ MODELS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 }
 
 
+DEEP = LARGE | {"model": "gcn", "bias": True, "residual": True, "dropout": 0.2, "epochs": 31}
+DEEP_MODELS = {
+    "minesweeper": DEEP | {"layers": 12, "hidden": 64, "norm": "batch"},
+    "tolokers": DEEP | {"layers": 4, "hidden": 128, "norm": "layer"},
+}
+SWEEP = {"hidden": [16, 32, 64, 128, 256], "layers": [2, 3, 4]}
+SWEEP_SEEDS = 5
+
+
 def spec(model: str, graph: str) -> dict[str, Any]:
     return {"model": model} | MODELS[model][graph not in ("cora", "citeseer", "pubmed")]
 

@@ -2,8 +2,9 @@
 
 import collections
 import functools
+import itertools
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,7 @@ from gcn_jax.ablation.journal import Record, changed_code, open_journal, recorde
 from gcn_jax.ablation.statistics import Ablation, Outcome
 from gcn_jax.errors import InputError
 from gcn_jax.experiment import memory
+from gcn_jax.experiment.ahead import compile_ahead, meanwhile
 from gcn_jax.experiment.assembly import loaders_for, trainer_for
 from gcn_jax.experiment.execution import Execution, SpreadOver, provenance
 from gcn_jax.experiment.plan import Plan
@@ -131,7 +133,7 @@ def ablate(
         batches = _pending(entries, again=keep == "all")
         with progress_bar("ablation", total, progress) as advance:
             advance(total - sum(map(len, batches)))
-            for batch in batches:
+            for batch in _compiled_in_turn(batches) if devices == 1 and callback is None else batches:
                 _train(batch, execution, advance, callback, save, keep == "all")
         baseline_label = list(labelled)[baseline] if isinstance(baseline, int) else baseline
         table = Ablation([entry.row for entry in entries], baseline_label)
@@ -274,6 +276,15 @@ def _pending(entries: Sequence[Entry], again: bool) -> list[list[_Pending]]:
                 if again or (plan.settings.split, job.seed) not in entry.row.runs:
                     batches[key].append(_Pending(place, entry, plan, job))
     return list(batches.values())
+
+
+def _compiled_in_turn(batches: list[list[_Pending]]) -> Iterator[list[_Pending]]:
+    """Yields each batch, and compiles the next one while the caller trains it."""
+    for batch, following in itertools.pairwise(batches):
+        compiling = meanwhile(compile_ahead, following[0].plan)
+        yield batch
+        compiling.join()
+    yield from batches[-1:]
 
 
 def _train(

@@ -43,6 +43,7 @@ def train(
 
     import gcn_jax as gj
     from gcn_jax.datasets.catalog import is_named
+    from gcn_jax.experiment.ahead import meanwhile
     from gcn_jax.reports import folder
     from gcn_jax.reports.comparison import evaluation_text
     from gcn_jax.storage.digest import digest
@@ -64,12 +65,16 @@ def train(
             if dataset
             else read_and_describe(edges, nodes, tables, settings.task)
         )
+        is_benchmark = dataset is not None and is_named(dataset.partition(":")[0])
+        has_report = writes and bool(out or not is_benchmark)
+        preparing = meanwhile(folder.prepare_report, data, settings, bool(out)) if has_report else None
         result = gj.train(
             data, settings, devices=where.devices, spread=where.spread, checkpoint=unfinished, save_every=save_every
         )
+        if preparing:
+            preparing.join()
         if writes:
-            is_benchmark = dataset is not None and is_named(dataset.partition(":")[0])
-            evaluation = gj.evaluate(result) if out or not is_benchmark else None
+            evaluation = gj.evaluate(result) if has_report else None
             if json:
                 print(json_format.dumps({**result.to_json(), "evaluation": evaluation}))
             else:

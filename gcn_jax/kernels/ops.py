@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from gcn_jax.arrays import sum_dtype
 from gcn_jax.kernels import portable
 from gcn_jax.kernels.primitive import SparseOp
 from gcn_jax.kernels.rows import Pattern
@@ -31,7 +32,7 @@ def edge_dot(pattern: Pattern, at_receivers: jax.Array, at_senders: jax.Array) -
 
 
 neighbor_sum.define_bilinear(
-    lambda pattern, cotangent, _, x: edge_dot(pattern, cotangent, x),
+    lambda pattern, cotangent, _, x: edge_dot(pattern, cotangent.astype(sum_dtype(x)), x.astype(sum_dtype(x))),
     lambda pattern, cotangent, weights, _: neighbor_sum(pattern.T, weights, cotangent),
 )
 _edge_dot.define_bilinear(

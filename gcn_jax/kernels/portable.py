@@ -33,7 +33,10 @@ Terms = Callable[[Chunk], jax.Array]
 
 
 def neighbor_sum(rows: Rows, weights: jax.Array, x: jax.Array) -> jax.Array:
-    return _reduce(rows, x, lambda chunk: _take(weights, chunk.entries)[..., None] * _take(x, chunk.columns))
+    """x may be bfloat16. The sum is then taken in the type of the weights, and rounded once."""
+    like = jax.ShapeDtypeStruct(x.shape, weights.dtype)
+    total = _reduce(rows, like, lambda chunk: _take(weights, chunk.entries)[..., None] * _take(x, chunk.columns))
+    return total.astype(x.dtype)
 
 
 def edge_dot(rows: Rows, at_receivers: jax.Array, at_senders: jax.Array) -> jax.Array:

@@ -120,9 +120,9 @@ def check_rows(name: str, x: Any, count: int, what: str) -> None:
     check_real(name, getattr(x, "values", x))
 
 
-def as_columns(x: jax.Array) -> jax.Array:
-    """Returns x as a matrix with the same rows, in the type to sum in."""
-    return unsharded(x).reshape(x.shape[0], math.prod(x.shape[1:])).astype(sum_dtype(x))
+def as_columns(x: jax.Array, dtype: Any = None) -> jax.Array:
+    """Returns x as a matrix with the same rows, by default in the type to sum in."""
+    return unsharded(x).reshape(x.shape[0], math.prod(x.shape[1:])).astype(dtype or sum_dtype(x))
 
 
 def _unchanging(array: Array) -> Array:
@@ -134,6 +134,8 @@ def _unchanging(array: Array) -> Array:
 def _apply(pattern: Pattern, values: jax.Array, x: jax.Array) -> jax.Array:
     check_rows("x", x, pattern.shape[1], "senders")
     check_real("The operator", values)
-    columns = as_columns(x)
-    total = ops.neighbor_sum(pattern, values[:, None].astype(columns.dtype), columns[:, None])
+    # The CPU's kernel widens bfloat16 in its registers, which halves what it reads from memory.
+    stays_narrow = x.dtype == jnp.bfloat16 and jax.default_backend() == "cpu"
+    columns = as_columns(x, x.dtype if stays_narrow else None)
+    total = ops.neighbor_sum(pattern, values[:, None].astype(sum_dtype(x)), columns[:, None])
     return total.reshape(pattern.shape[0], *x.shape[1:]).astype(float_dtype(x))

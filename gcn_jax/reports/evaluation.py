@@ -85,17 +85,25 @@ class _Scorer:
         return scores | of_classes | {self._plan.metric.name: scores[self._plan.metric.name]}
 
 
-def _graph_blind(result: Result) -> Result | None:
-    plan = result.plan
+def graph_blind_plan(plan: Plan, split: int) -> Plan | None:
+    """Returns the plan of the MLP that the model is compared with, if the data has features for one."""
     if plan.task.unit == "signal" or not count_features(plan.data.graph):
         return None
     if plan.blueprint.is_built_in and plan.blueprint.family == "mlp":
-        return result
+        return plan
     shared = {name: getattr(plan.settings, name) for name in SHARED_WITH_MLP}
-    shared |= {"metric": plan.own.get("metric", plan.metric.name), "split": result.best.split, "folds": 1}
+    shared |= {"metric": plan.own.get("metric", plan.metric.name), "split": split, "folds": 1}
     if "readout" in plan.task.setting_names():
         shared["readout"] = "sum"  # A sum keeps the graph's size, which is known without any edge.
-    baseline = make_plan(plan.data, Settings(model="mlp"), shared)
+    return make_plan(plan.data, Settings(model="mlp"), shared)
+
+
+def _graph_blind(result: Result) -> Result | None:
+    baseline = graph_blind_plan(result.plan, result.best.split)
+    if baseline is None:
+        return None
+    if baseline is result.plan:
+        return result
     try:
         blind = run_plan(baseline)
     except ShortageError:  # It must never cost the user the model that has just been trained.

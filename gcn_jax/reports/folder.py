@@ -13,14 +13,18 @@ import numpy as np
 from gcn_jax.datasets.formats.tables.writing import write_table
 from gcn_jax.errors import InputError
 from gcn_jax.experiment import memory
+from gcn_jax.experiment.ahead import compile_ahead
+from gcn_jax.experiment.planning import make_plan
 from gcn_jax.experiment.result import Result
+from gcn_jax.experiment.settings import Settings
+from gcn_jax.experiment.train import as_dataset
 from gcn_jax.predict.model_file import MODEL_FILE, write_model
 from gcn_jax.predict.prediction import interpreted
 from gcn_jax.predict.sources import ids_of
 from gcn_jax.predict.trained import TrainedModel
 from gcn_jax.reports import plots
 from gcn_jax.reports.comparison import draw_classes
-from gcn_jax.reports.evaluation import evaluate
+from gcn_jax.reports.evaluation import evaluate, graph_blind_plan
 from gcn_jax.storage.atomic import claimed
 from gcn_jax.storage.digest import digest
 from gcn_jax.storage.replacement import Replacement
@@ -54,6 +58,16 @@ def opened(folder: Path, overwrite: bool, writer: str) -> Iterator[Replacement]:
         check_folder(files, overwrite)
         yield files
         files.close()
+
+
+def prepare_report(data: Any, settings: Settings, with_plots: bool) -> None:
+    """Does the part of the report that needs no result, so that it can run while the model compiles."""
+    plan = make_plan(as_dataset(data, settings.task), settings, {})
+    baseline = graph_blind_plan(plan, settings.split)
+    if baseline is not None and baseline is not plan:
+        compile_ahead(baseline)
+    if with_plots:
+        plots.new_figure()  # Matplotlib takes half a second to load.
 
 
 def check_folder(files: Replacement, overwrite: bool) -> None:

@@ -20,6 +20,7 @@ from gcn_jax.training.loop import Final, Hyperparameters, Job, State, Trainer
 from gcn_jax.training.programs import Executable, Program
 
 LARGE_BYTES = 2**27  # A run with more scratch memory than this keeps every core busy by itself.
+USUAL_SCRATCH = 3 * 2**25  # Asked for on huge pages before the real size is known. What is not touched costs nothing.
 LARGEST_GROUP = 256
 RUN_OVER_DATA = 32  # A first guess at a run's memory, which saves compiling once just to measure it.
 CHUNK_STEPS = 10  # A chunk faults its scratch memory in afresh, which a few steps must repay.
@@ -46,6 +47,7 @@ class CompiledEngine:
         jobs: Sequence[Job],
         spread: Spread | None = None,
         group_size: int | None = None,
+        epoch_by_epoch: bool = False,
     ) -> None:
         self.trainer = trainer
         self.spread = spread
@@ -55,6 +57,8 @@ class CompiledEngine:
         self.data = spread.place(data, self._shards_nodes) if spread else data
 
         on_cpu = jax.default_backend() == "cpu"
+        # Fresh huge pages must be cleared for each chunk, which a single epoch does not repay.
+        self._reserved = USUAL_SCRATCH if on_cpu and not (spread or group_size or epoch_by_epoch) else 0
         runs_each = math.ceil(len(jobs) / self._devices)
         # Each run on whole graphs would pack its batches on its own, so those gain nothing from vmap.
         if group_size is None and not on_cpu and not self._shards_nodes and isinstance(data, Loaders):
@@ -109,7 +113,7 @@ class CompiledEngine:
         seeds = self._repeated(np.uint32(0), size)
         # LLVM would spend longer optimising the drawing of the weights than the loop itself.
         start = self._program(loop.start_on_loaders, size, lightly=True).compile(self.data, hyperparameters, seeds)
-        advance = self._compile_advance(size, start, 0)
+        advance = self._compile_advance(size, start, self._reserved)
         finish = self._program(loop.finish, size).compile(self.data, hyperparameters, self._state_shapes(start, size))
         return _Executables(start, advance, finish)
 

@@ -50,7 +50,7 @@ def run_jobs(
     if isinstance(data, Loaders) and isinstance(data.train, HostLoader):
         engine = HostEngine(trainer, data, spread)
     else:
-        engine = CompiledEngine(trainer, data, jobs, spread, group_size)
+        engine = CompiledEngine(trainer, data, jobs, spread, group_size, epoch_by_epoch=callback is not None)
         workers = _groups_at_once(engine)
         if keeps_all:
             footprint.check_kept(len(jobs), _final_bytes(engine) // engine.group_size)

@@ -1,6 +1,7 @@
 """Compiles the trainer's functions, and finds a compiled program again only if it computes the very same."""
 
 import collections
+import functools
 import itertools
 import os
 import threading
@@ -11,7 +12,10 @@ from typing import Any
 
 import jax
 
-from gcn_jax.training import fingerprint
+from gcn_jax import fingerprint
+from gcn_jax.kernels import threefry
+from gcn_jax.kernels.primitive import kernels_load
+from gcn_jax.threads import cores
 
 MOST_PROGRAMS = 48  # Each holds megabytes of machine code and hundreds of memory mappings, so only the latest are kept.
 
@@ -115,7 +119,7 @@ class Program:
         traced = jax.jit(flat, donate_argnums=self._donated).trace(*map(jax.tree.leaves, arguments))
         digest = fingerprint.of_program(traced.jaxpr) if self._cache_key is None else None
         key = None if digest is None else (digest, self._context, traced.in_tree)
-        compiling = _programs.get(key, lambda: _compile_in_background(traced.lower(), self._lightly))
+        compiling = _programs.get(key, lambda: _compile_in_background(_lowered(traced), self._lightly))
         return Executable(compiling, jax.tree.unflatten(output_layouts[0], traced.out_info), output_layouts[0])
 
 
@@ -124,6 +128,12 @@ def _configuration() -> Hashable:
     config = jax.config
     names = "jax_enable_x64", "jax_default_matmul_precision", "jax_default_prng_impl", "jax_threefry_partitionable"
     return *(getattr(config, name) for name in (*names, "jax_default_device")), os.environ.get("GCN_JAX_PORTABLE")
+
+
+def _lowered(traced: Any) -> Any:
+    if jax.default_backend() == "cpu" and kernels_load("cpu"):
+        return threefry.lower(traced)
+    return traced.lower()
 
 
 def _compile_in_background(lowered: Any, lightly: bool) -> Future:
@@ -138,8 +148,8 @@ def _compile_in_background(lowered: Any, lightly: bool) -> Future:
 
 
 def _compile(lowered: Any, lightly: bool) -> Any:
-    if jax.default_backend() == "cpu" and lightly:
-        return lowered.compile({"xla_backend_optimization_level": 1})
+    if jax.default_backend() == "cpu":
+        return lowered.compile(_quick_cpu_options() | ({"xla_backend_optimization_level": 1} if lightly else {}))
     if jax.default_backend() != "gpu":
         return lowered.compile()
     # Autotuning would pick kernels by the clock, so that a seed's bits varied between processes.
@@ -148,3 +158,14 @@ def _compile(lowered: Any, lightly: bool) -> Any:
         return lowered.compile(repeatable)
     except jax.errors.JaxRuntimeError:  # Without autotuning, XLA has no Triton kernel for a few fused products.
         return lowered.compile(repeatable | {"xla_gpu_enable_triton_gemm": False})
+
+
+@functools.cache
+def _quick_cpu_options() -> dict[str, Any]:
+    """XLA's older emitter takes half as long, and its loops run as fast. A later XLA may not have it."""
+    options = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": cores()}
+    try:
+        jax.jit(lambda: None).lower().compile(options)  # type: ignore[arg-type]
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options

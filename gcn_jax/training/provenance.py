@@ -5,7 +5,8 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from gcn_jax.training import fingerprint, loop
+from gcn_jax import fingerprint
+from gcn_jax.training import loop
 from gcn_jax.training.loader import HostLoader, Loaders, SplitLoaders
 from gcn_jax.training.loop import Hyperparameters, Trainer
 

@@ -1,12 +1,9 @@
 """Runs both sides on every shape, and turns their times into rows."""
 
 import functools
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from experiments.benchmarks import workloads
+from experiments.benchmarks.bench import Bench, cold_and_warm_seconds
 from experiments.benchmarks.breadth import shapes
-from experiments.benchmarks.measuring import PEERS_BEST, ask, duration
+from experiments.benchmarks.measuring import ask, duration, peers_best, process_seconds
 from experiments.reporting import write_table
 
 
@@ -29,18 +27,20 @@ def exported(graph: str, parent: Path) -> Path:
 
 
 def measure(python: Any, side: str, graph: str, parent: Path, only: str = "") -> dict[str, dict[str, float]]:
+    """`only` is a regular expression for the calls to time."""
     narrow = {"hidden": 6}  # For each of eight heads.
     specs = {name: workloads.spec(name, graph) | {"layers": 2, "hidden": 48} for name in workloads.MODELS}
     specs = {name: spec | (narrow if "heads" in spec else {}) for name, spec in specs.items()}
     arguments = {"graph": graph, "folder": str(exported(graph, parent)), "specs": specs, "only": only}
-    return ask(python, f"breadth.{side}", "calls", arguments, PEERS_BEST if side == "peers" else {})["calls"]
+    return ask(python, f"breadth.{side}", "calls", arguments, peers_best() if side == "peers" else {})["calls"]
 
 
-def calls(bench: Any) -> Iterator[dict[str, str]]:
-    ours, peers = (
-        {graph: measure(python, side, graph, bench.folder) for graph in shapes.SHAPES}
-        for python, side in ((sys.executable, "ours"), (bench.peer_python, "peers"))
-    )
+def calls(bench: Bench) -> Iterator[dict[str, str]]:
+    ours = {}
+    peers = {}
+    for graph in shapes.SHAPES:
+        ours[graph] = measure(sys.executable, "ours", graph, bench.folder)
+        peers[graph] = bench.kept(["breadth", graph], measure, bench.peer_python, "peers", graph, bench.folder)
     ratios: dict[str, list[float]] = {graph: [] for graph in ours}
     for name in dict.fromkeys(name for graph in ("wide", *ours) for name in ours[graph]):
         row = {"Call": name}
@@ -65,7 +65,7 @@ READING_METHOD = (
 )
 
 
-def commands(bench: Any) -> Iterator[dict[str, str]]:
+def commands(bench: Bench) -> Iterator[dict[str, str]]:
     """From start to exit, with an empty cache and then with a warm one."""
     for graph in ("small", "wide", "star"):
         folder = exported(graph, bench.folder)
@@ -77,22 +77,14 @@ def commands(bench: Any) -> Iterator[dict[str, str]]:
         }
         lines |= {"ablate": f"{tables} {epochs} --vary dropout=0.2,0.4,0.6 --seeds 2"} if graph != "star" else {}
         for name, line in lines.items():
-            with tempfile.TemporaryDirectory() as cache:
-                command = [Path(sys.executable).with_name("gcn-jax"), name, *line.split()]
-                cold, warm = (_seconds(command, folder, {"GCN_JAX_CACHE": cache}) for _ in range(2))
+            cold, warm = cold_and_warm_seconds(f"{name} {line}", folder)
             row = {"Command": f"{name} on {graph}", "Empty cache": duration(cold), "Warm": duration(warm)}
             row |= {"PyG script": "", "Ratios": ""}
             if name in ("train", "predict"):
                 script = [bench.peer_python, "-m", "experiments.benchmarks.breadth.peer_script", name, folder]
-                peer = _seconds(script, Path.cwd(), PEERS_BEST)
+                peer = min(bench.kept([name, graph], process_seconds, script, peers_best()) for _ in range(2))
                 row |= {"PyG script": duration(peer), "Ratios": f"{peer / cold:.1f}×, {peer / warm:.1f}×"}
             yield row
-
-
-def _seconds(command: list[Any], folder: Path, variables: dict[str, str]) -> float:
-    began = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, cwd=folder, env=os.environ | variables)
-    return time.perf_counter() - began
 
 
 def reading(parent: Path) -> Iterator[dict[str, str]]:

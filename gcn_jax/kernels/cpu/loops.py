@@ -7,11 +7,13 @@ from typing import Any
 
 import jax
 
+from gcn_jax.kernels.cpu import machine
 from gcn_jax.kernels.cpu.walk import ThreadWalk, run
 from gcn_jax.kernels.native import loops
-from gcn_jax.kernels.native.vectors import CACHE_LINE, Buffer, Code, Value
+from gcn_jax.kernels.native.vectors import CACHE_LINE, Buffer, Code, Value, safe
 from gcn_jax.kernels.native.walk import Tile
 from gcn_jax.kernels.rows import Rows
+from gcn_jax.kernels.threefry import hashed
 
 # Slicing pays where each sender is read often, and a slice of all senders fits in the cache though x does not.
 SLICED_DEGREE = 10
@@ -30,17 +32,37 @@ def primitive(
 
 
 def _neighbor_sum(rows: Rows, inputs: Sequence[Any], outputs: Sequence[Any]) -> Sequence[jax.Array]:
-    senders, heads, width = (x := inputs[1]).shape
+    weights, x = inputs
+    senders, heads, width = x.shape
+    if heads > 1:
+        return run(loops.neighbor_sum, rows, inputs, outputs)
+    # XLA copies bfloat16 to reshape it, so the kernel takes the matrix that the caller has.
+    x = x.reshape(senders, width)
+    out = jax.ShapeDtypeStruct((rows.count, width), x.dtype)
     lanes = CACHE_LINE // x.dtype.itemsize
     reused = rows.columns.size >= SLICED_DEGREE * max(senders, rows.count)
-    if heads == 1 and width >= 2 * lanes and reused and senders in SLICED_SENDERS:
+    if width >= 2 * lanes and reused and _slices_fit(senders, x.size * x.dtype.itemsize):
         if rows.stored_at is not None:  # Every slice reads the weights, so put them in order once.
-            inputs, rows = [inputs[0].at[rows.stored_at].get(mode="clip"), x], replace(rows, stored_at=None)
+            weights = weights.at[rows.stored_at].get(mode="clip")
+            rows = replace(rows, stored_at=None)
         lanes *= 2 if senders < WIDER_SLICES_BELOW and width >= 4 * lanes else 1
         scratch, phases = jax.ShapeDtypeStruct((senders, lanes), x.dtype), 2 * math.ceil(width / lanes)
-        past_cache = width % lanes == 0 and outputs[0].size * x.dtype.itemsize > CACHED_BYTES
-        return run(_sum_in_slices, rows, inputs, [*outputs, scratch], phases=phases, past_cache=past_cache)
-    return run(loops.neighbor_sum, rows, inputs, outputs)
+        past_cache = x.dtype.itemsize > 2 and width % lanes == 0 and out.size * x.dtype.itemsize > CACHED_BYTES
+        total = run(_sum_in_slices, rows, [weights, x], [out, scratch], phases=phases, past_cache=past_cache)[0]
+    else:
+        total = run(_sum_of_matrix, rows, [weights, x], [out])[0]
+    return [total.reshape(rows.count, 1, width)]
+
+
+def _sum_of_matrix(walk: ThreadWalk, weights: Buffer, x: Buffer, out: Buffer) -> None:
+    loops.neighbor_sum(walk, weights, replace(x, row_shape=(1, *x.row_shape)), out)
+
+
+def _slices_fit(senders: int, size: int) -> bool:
+    """With AVX-512, a whole row is summed in one pass, and slices pay only if they take little of the shared cache."""
+    if machine.has_masks():
+        return senders < WIDER_SLICES_BELOW and size > CACHED_BYTES // 3
+    return senders in SLICED_SENDERS
 
 
 def _sum_in_slices(
@@ -48,7 +70,7 @@ def _sum_in_slices(
 ) -> None:
     """Where x overflows the cache but a narrow slice of it fits, copies out one slice at a time and sums over that."""
     (size,) = scratch.row_shape
-    for start, lanes in walk.code.pieces(x.row_shape[1], size):
+    for start, lanes in walk.code.pieces(x.row_shape[0], size):
         copying = walk.code.index(start) / size * 2
         with walk.in_phase(copying):
             for sender in walk.rows(of=x):
@@ -121,3 +143,20 @@ def dropout(
             values = x.load(row, start, lanes)
             values = values.like(0.0).where(values < 0.0, values) if relu else values
             out.store(row, start, values * loops.dropout_factors((ids, words, scale), row, width, start, lanes))
+
+
+def threefry(code: Code, chunk: Value, chunks: Value, *buffers: Buffer) -> None:
+    keys, counters, results = buffers[:2], buffers[2:4], buffers[4:]
+    words = [key.load(safe(code.index(0))) for key in keys]
+
+    def hash_at(start: Value, lanes: int) -> None:
+        numbers = [counter.load(safe(start), 0, lanes) for counter in counters]
+        for result, bits in zip(results, hashed(*(word.repeat(lanes) for word in words), *numbers), strict=True):
+            result.store(safe(start), 0, bits)
+
+    vectors = counters[0].length / 16
+    for vector in code.range(vectors * chunk / chunks, vectors * (chunk + 1) / chunks):
+        hash_at(vector * 16, 16)
+    with code.when(chunk.equals(0)):
+        for position in code.range(vectors * 16, counters[0].length):
+            hash_at(position, 1)

@@ -17,7 +17,7 @@ from gcn_jax.kernels.rows import Rows
 BYTES_PER_THREAD = 2**22  # Less traffic than this is over before another thread wakes.
 PREFETCHED_BYTES = 2**22  # A smaller operand stays in the cache by itself.
 SETTLED_EVERY = 64  # Entries.
-PREFETCH_ENTRIES = 12  # How far ahead; for narrow rows, which take less time each, further.
+PREFETCH_LANES = 1536  # How far ahead, so that narrow rows, which take less time each, are fetched earlier.
 
 
 @dataclass
@@ -46,7 +46,7 @@ class ThreadWalk(Walk):
     def _tiles(self, buffer: Buffer, live: int = 1, whole_heads: bool = False) -> Iterator[Tile]:
         """Tiles of the buffer's rows, small enough for `live` of them to stay in registers."""
         heads, width = (*buffer.row_shape, 1)[:2]
-        lanes = math.prod(machine.registers()) // 2 // buffer.dtype.itemsize // live
+        lanes = math.prod(machine.registers()) // 2 // buffer.value_dtype.itemsize // live
         lanes = max(lanes, width) if whole_heads else lanes
         for head, count in self.code.pieces(heads, max(1, lanes // width)):
             for column, size in self.code.pieces(width, lanes):
@@ -68,34 +68,30 @@ class ThreadWalk(Walk):
         """
         stop = self.offsets.index(safe(row + 1)).minimum(self.columns.length)
         first = Variable(self.offsets.index(row))
-        for end in self._stretches(first, stop, sums):
-            for position in self._positions(first, end, unroll):
-                if self.prefetch:
-                    self._fetch_ahead(position, tile, by_column, by_entry)
-                yield self.entry_at(position), self.columns.index(position)
+        for position in self._positions(first, stop, sums, unroll):
+            if self.prefetch:
+                self._fetch_ahead(position, tile, by_column, by_entry)
+            yield self.entry_at(position), self.columns.index(position)
 
-    def _stretches(self, first: Variable, stop: Value, sums: Sequence[Sum]) -> Iterator[Value]:
-        """Yields where each stretch of a row ends, and settles the sums between two stretches."""
-        if not sums:
-            yield stop
-            return
-        for _ in self.code.repeat_while(lambda: first.value < stop):
-            yield stop.minimum(first.value + SETTLED_EVERY)
-            with self.code.when(first.value < stop, likely=False):
-                for total in sums:
-                    total.settle()
-
-    def _positions(self, first: Variable, stop: Value, unroll: int) -> Iterator[Value]:
-        for step in dict.fromkeys((unroll, 1)):
-            for _ in self.code.repeat_while(lambda step=step: first.value + (step - 1) < stop):  # type: ignore[misc]
-                for offset in range(step):
-                    yield safe(first.value + offset)
-                first.value += step
+    def _positions(self, first: Variable, stop: Value, sums: Sequence[Sum], unroll: int) -> Iterator[Value]:
+        """A short row takes only the last loop, so that the processor has just one end to guess."""
+        if sums or unroll > 1:
+            for _ in self.code.repeat_while(lambda: first.value + (unroll - 1) < stop):
+                end = (stop - (unroll - 1)).minimum(first.value + SETTLED_EVERY)
+                for _ in self.code.repeat_while(lambda end=end: first.value < end):  # type: ignore[misc]
+                    for offset in range(unroll):
+                        yield safe(first.value + offset)
+                    first.value += unroll
+                with self.code.when(first.value + (unroll - 1) < stop, likely=False):
+                    for total in sums:
+                        total.settle()
+        if unroll > 1 or not sums:
+            yield from map(safe, self.code.range(first.value, stop))
 
     def _fetch_ahead(
         self, position: Value, tile: Tile, by_column: Sequence[Buffer], by_entry: Sequence[Buffer]
     ) -> None:
-        distance = PREFETCH_ENTRIES * (4 if tile.lanes <= 16 else 1)
+        distance = min(max(PREFETCH_LANES // tile.lanes, 12), 48)
         ahead = safe((position + distance).minimum(self.columns.length - 1))
         for buffer in by_column:
             buffer.prefetch(self.columns.index(ahead), *_fetched(tile, buffer))
@@ -128,14 +124,15 @@ def run(
     """See `native.walk.Run`."""
     row_bytes = max(math.prod(array.shape[1:]) * array.dtype.itemsize for array in [*inputs, *outputs])
     traffic = (rows.offsets.size + rows.columns.size) * max(row_bytes, 64)
+    wide = (array for array in inputs if math.prod(array.shape[1:]) > 1)
+    largest = max((array.size * array.dtype.itemsize for array in wide), default=0)
     return bridge.call(
         _over_chunk(kernel),
         [*rows.structure, *inputs],
         outputs,
         threads=1 + traffic // BYTES_PER_THREAD,
         permuted=rows.stored_at is not None,
-        prefetch=row_bytes > CACHE_LINE // 2
-        and max(a.size * a.dtype.itemsize for a in inputs if a.ndim == inputs[-1].ndim) > PREFETCHED_BYTES,
+        prefetch=row_bytes > CACHE_LINE // 2 and largest > PREFETCHED_BYTES,
         **options,
     )
 

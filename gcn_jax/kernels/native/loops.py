@@ -20,8 +20,8 @@ def neighbor_sum(walk: Walk, weights: Buffer, x: Buffer, out: Buffer) -> None:
 
 
 def row_sum(walk: Walk, row: Value, tile: Tile, weights: Buffer, x: Buffer) -> Value:
-    # A narrow sum would wait on its own last addition, so two take turns.
-    count = 2 if tile.lanes * x.dtype.itemsize <= CACHE_LINE else 1
+    # A narrow sum would wait on its own last addition, so several take turns.
+    count = 4 if tile.lanes * x.value_dtype.itemsize <= CACHE_LINE else 1
     totals = [Sum(x.full(tile.lanes, 0.0)) for _ in range(count)]
     entries = walk.entries(row, tile, sums=totals, by_column=[x], by_entry=[weights], unroll=count)
     for turn, (entry, column) in enumerate(entries):

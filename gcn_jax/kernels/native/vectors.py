@@ -17,7 +17,13 @@ from llvmlite import ir
 from gcn_jax.arrays import power_of_two
 
 BYTE, INT32, INDEX, POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
-ELEMENTS = {"int32": INT32, "uint32": INT32, "float32": ir.FloatType(), "float64": ir.DoubleType()}
+ELEMENTS = {
+    "int32": INT32,
+    "uint32": INT32,
+    "bfloat16": ir.IntType(16),
+    "float32": ir.FloatType(),
+    "float64": ir.DoubleType(),
+}
 CACHE_LINE = 64
 
 
@@ -60,7 +66,9 @@ class Value:
     __truediv__ = _arithmetic("udiv", "fdiv")
     __mod__ = _arithmetic("urem", "")
     __or__ = _arithmetic("or_", "")
+    __and__ = _arithmetic("and_", "")
     __xor__ = _arithmetic("xor", "")
+    __lshift__ = _arithmetic("shl", "")
     __rshift__ = _arithmetic("lshr", "")
     __lt__ = _comparison("<")
     __gt__ = _comparison(">")
@@ -115,6 +123,14 @@ class Value:
         single = builder.insert_element(ir.VectorType(INT32, 1)(0), builder.trunc(self.raw, INT32), INT32(0))
         return Value(self.code, single).repeat(lanes)
 
+    def as_bits(self) -> "Value":
+        """The integers that have the bits of these float32 numbers."""
+        return self._derive(self.code.builder.bitcast(self.raw, _vector(INT32, self.lanes)))
+
+    def as_float(self) -> "Value":
+        """Undoes `as_bits`."""
+        return self._derive(self.code.builder.bitcast(self.raw, _vector(ELEMENTS["float32"], self.lanes)))
+
     def in_type_of(self, other: "Value") -> "Value":
         """For floating types."""
         builder, vector = self.code.builder, other.raw.type
@@ -123,7 +139,7 @@ class Value:
 
     def exp(self) -> "Value":
         """e to the power of values that are at most 0."""
-        builder, vector = self.code.builder, self.raw.type
+        vector = self.raw.type
         if vector.element != ELEMENTS["float32"]:
             return self._derive(self.code.call(f"llvm.exp.v{vector.count}f64", vector, self).raw)
         # LLVM would call the C library lane by lane. Instead, e^x = 2^n e^r with |r| <= ln(2) / 2.
@@ -134,8 +150,7 @@ class Value:
         series = self.like(1 / math.factorial(7))
         for degree in range(6, -1, -1):
             series = series * rest + 1 / math.factorial(degree)
-        bits = builder.bitcast(shifted.raw, _vector(INT32, self.lanes))
-        power = self._derive(builder.bitcast(builder.shl(bits, bits.type(23)), vector))
+        power = (shifted.as_bits() << 23).as_float()
         return self.like(0.0).where(self < -87.0, series * power)
 
 
@@ -203,11 +218,16 @@ class Buffer:
     length: Value
     row_shape: tuple[int, ...]
 
+    @property
+    def value_dtype(self) -> np.dtype:
+        """The type of what is loaded and stored. bfloat16 is float32 while it is in a register."""
+        return np.dtype(np.float32) if self.dtype.name == "bfloat16" else self.dtype
+
     def full(self, lanes: int, number: float) -> Value:
-        return Value(self.code, _vector(ELEMENTS[self.dtype.name], lanes)(number), lanes)
+        return self.code.constant(self.value_dtype, lanes, number)
 
     def poison(self, lanes: int) -> Value:
-        return self.full(lanes, math.nan if self.dtype.kind == "f" else -1)
+        return self.full(lanes, math.nan if self.value_dtype.kind == "f" else -1)
 
     def load(self, row: Value, start: Value | int = 0, lanes: int = 1) -> Value:
         """Part of a row, or poison if the row is out of range."""
@@ -217,11 +237,15 @@ class Buffer:
             with self.code.when(row < self.length, likely=True):
                 result.value = self.load(safe(row), start, lanes)
             return result.value
-        address, vector = self.address(row, start), poison.raw.type
+        address = self.address(row, start)
+        vector = _vector(ELEMENTS[self.dtype.name], lanes)
         if lanes == vector.count:
-            return replace(poison, raw=self.code.builder.load(address, typ=vector, align=self.dtype.itemsize))
-        name, alignment, mask = self._partial("load", lanes)
-        return replace(self.code.call(name, vector, address, alignment, mask, vector(None)), lanes=lanes)
+            raw = self.code.builder.load(address, typ=vector, align=self.dtype.itemsize)
+        else:
+            name, alignment, mask = self._partial("load", lanes)
+            raw = self.code.call(name, vector, address, alignment, mask, vector(None)).raw
+        value = Value(self.code, raw, lanes)
+        return value if self.dtype == self.value_dtype else _from_bfloat16(value)
 
     def index(self, row: Value) -> Value:
         builder = self.code.builder
@@ -231,6 +255,8 @@ class Buffer:
 
     def store(self, row: Value, start: Value | int, value: Value) -> None:
         """Writes part of a row; a row out of range is left out."""
+        if self.dtype != self.value_dtype and not value.is_integer:
+            value = _to_bfloat16(value)
         with nullcontext() if isinstance(row, SafeIndex) else self.code.when(row < self.length):
             if value.lanes == value.raw.type.count:
                 self.code.builder.store(value.raw, self.address(row, start), align=self.dtype.itemsize)
@@ -272,6 +298,19 @@ class Buffer:
         return self.code.builder.gep(self.data, [position.raw], source_etype=ELEMENTS[self.dtype.name])
 
 
+def _from_bfloat16(halves: Value) -> Value:
+    bits = replace(halves, raw=halves.code.builder.zext(halves.raw, _vector(INT32, halves.lanes)))
+    return (bits << 16).as_float()
+
+
+def _to_bfloat16(value: Value) -> Value:
+    """Rounds to the nearest, and a tie to the even one."""
+    bits = value.as_bits()
+    rounded = bits + 0x7FFF + ((bits >> 16) & 1)
+    upper = bits.like(0x7FC00000).where(value.is_nan(), rounded) >> 16
+    return replace(value, raw=value.code.builder.trunc(upper.raw, _vector(ELEMENTS["bfloat16"], value.lanes)))
+
+
 class Code:
     """The body of one function."""
 
@@ -284,6 +323,9 @@ class Code:
 
     def index(self, number: Value | int) -> Value:
         return number if isinstance(number, Value) else Value(self, self.index_type(number))
+
+    def constant(self, dtype: Any, lanes: int, number: float) -> Value:
+        return Value(self, _vector(ELEMENTS[np.dtype(dtype).name], lanes)(number), lanes)
 
     def call(self, name: str, result: ir.Type, *arguments: Any) -> Value:
         """Calls a function of LLVM or of the C library."""

@@ -35,7 +35,7 @@ def of_libraries() -> str:
     """Returns a digest that changes when this package is edited or upgraded, or one of those that it traces through."""
     digest = _Digest()
     digest.add([jax.__version__, flax.__version__, optax.__version__])
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
         digest.add(np.fromfile(path, np.uint8))
     return digest.text()
 
