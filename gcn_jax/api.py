@@ -15,9 +15,11 @@ from gcn_jax.graph.build import from_edges, merge_edges, to_undirected
 from gcn_jax.graph.checks import check_graph
 from gcn_jax.graph.convert import from_edge_index, from_networkx, from_scipy, to_networkx, to_scipy
 from gcn_jax.graph.geometric import grid_graph, knn_graph
+from gcn_jax.graph.transforms import add_virtual_node, k_hop_subgraph, subgraph
 from gcn_jax.operators.adjacency import adjacency, bipartite, laplacian, normalized_adjacency
 from gcn_jax.operators.blocks import receptive_blocks
 from gcn_jax.operators.features import sparse_features
+from gcn_jax.operators.message_passing import PerEntry, map_edges, message_passing, message_route
 from gcn_jax.operators.messages import edge_add, edge_dot, edge_score, edge_softmax, neighbor_max, neighbor_sum
 from gcn_jax.operators.operator import Operator
 from gcn_jax.predict.loaded import LoadedGraph
@@ -37,6 +39,7 @@ __all__ = [
     "LoadedGraph",
     "NeighborSampler",
     "Operator",
+    "PerEntry",
     "Prediction",
     "Result",
     "Scores",
@@ -44,6 +47,7 @@ __all__ = [
     "Split",
     "TrainedModel",
     "ablate",
+    "add_virtual_node",
     "adjacency",
     "batch",
     "bipartite",
@@ -63,10 +67,14 @@ __all__ = [
     "functional",
     "grid_graph",
     "inspect",
+    "k_hop_subgraph",
     "knn_graph",
     "laplacian",
     "load_model",
+    "map_edges",
     "merge_edges",
+    "message_passing",
+    "message_route",
     "neighbor_max",
     "neighbor_sum",
     "nn",
@@ -79,6 +87,7 @@ __all__ = [
     "save",
     "sparse_features",
     "spectral",
+    "subgraph",
     "to_networkx",
     "to_scipy",
     "to_undirected",

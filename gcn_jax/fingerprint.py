@@ -17,8 +17,8 @@ from gcn_jax.trees import is_array
 _LABELS = ("name", "debug_info")  # Parameters of a primitive that only name it.
 
 
-def of_program(program: core.ClosedJaxpr) -> str | None:
-    """Returns the digest, or None if the program calls Python code on the host, which cannot be seen into."""
+def of_program(program: Any) -> str | None:
+    """Returns a jaxpr's digest, or None if it calls Python code on the host, which cannot be seen into."""
     digest = _Digest()
     digest.add(program)
     return None if digest.is_opaque else digest.text()

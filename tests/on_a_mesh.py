@@ -96,3 +96,19 @@ def test_the_dense_and_dropout_kernels():
     for kind in AxisType.Auto, AxisType.Explicit:
         with jax.set_mesh(mesh(kind)):
             close(jax.jit(jax.value_and_grad(loss))(variables, jax.device_put(both[0], P("devices"))), alone)
+
+
+def test_a_message_functions_parameters_under_shard_map(implementation):
+    plain = operator(implementation)
+
+    def layer(shared, own):
+        def message(sender, receiver, _):
+            return jax.nn.relu(jnp.concatenate([sender, receiver * sender]) @ shared[0]) * own[0] + shared[1][0]
+
+        return sum(gj.message_passing(plain, message, own, shared[1], reduce=("sum", "max")))
+
+    arguments = (normal(6, 3), normal(8, 3, seed=1)), normal(2, 8, 3, seed=2)
+    close(
+        value_and_gradients(data_parallel(layer), *arguments),
+        value_and_gradients(one_after_the_other(layer), *arguments),
+    )

@@ -177,7 +177,9 @@ OTHER_VALUES = {
     "first_hidden": 3, "precision": "bfloat16", "folds": 2, "readout": "max", "embedding": 3, "negatives": 4,
     "fanout": "2", "inductive": True, "schedule": "cosine", "warmup_epochs": 2, "clip_norm": 1e-8, "seeds": 2,
     "label_smoothing": 0.3, "class_weights": None, "positive": "0", "recipe": "paper", "bias": None,
-    "dropout_per_head": True,
+    "dropout_per_head": True, "input_layer": True, "linear_residual": True, "jumping": "max", "output_layer": True,
+    "virtual_node": True, "use_edge_features": True, "node_categories": "auto", "edge_categories": "auto",
+    "basis": "laplacian",
 }  # fmt: skip
 # These say which problem it is, or act only when a run stalls; test_training holds them to their meaning.
 TESTED_ELSEWHERE = {"model", "task", "stopping", "patience", "early_stopping"}
@@ -186,7 +188,7 @@ BASES = {
     **{name: (NODES, {"model": name}) for name in NAMED_MODELS if name not in ("gae", "vgae")},
     **{f"shallow_{name}": (NODES, {"model": name, "layers": 1}) for name in ("gcn", "gat", "sage", "monet", "gin")},
     **{name: pair for name, pair in TASKS.items() if name not in ("classes", "sparse", "graphs")},
-    "graphs": (UNBALANCED, {"folds": 1}),
+    "graphs": (UNBALANCED, {"folds": 1, "model": "gcn"}),
     "signals": (SIGNALS, {"model": OnSignals}),
     "vgae": (NODES, {"task": "link", "model": "vgae"}),
     "subclass": (NODES, {"model": Subclass}),
@@ -241,7 +243,7 @@ def test_every_setting_is_refused_or_changes_the_result(base):
 @pytest.mark.parametrize(
     ("data", "options"),
     [
-        (GRAPHS, {"residual": True}),
+        (GRAPHS, {"residual": True, "model": "gcn"}),
         (NODES, {"layers": 1, "first_hidden": 9}),
         (NODES, {"first_hidden": 9, "hidden": 5}),
         (NODES, {"model": "gat", "layers": 1, "heads": 2}),

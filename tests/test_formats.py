@@ -205,7 +205,6 @@ def test_what_is_not_read_is_refused_by_name(tmp_path, name, content, message):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (["raw/edge.csv.gz", "raw/graph-label.csv.gz"], "ogbg-"),
         (["raw/edge.csv.gz", "split/time/train.pt"], "ogbl-"),
         (["raw/triplet-type-list.csv.gz"], "ogbn-mag"),
     ],

@@ -20,6 +20,8 @@ import gcn_jax as gj
 from gcn_jax.kernels import portable
 from gcn_jax.kernels.attention import _composed
 from gcn_jax.kernels.dropout import make_mask
+from gcn_jax.kernels.fused import chunks, gpu, operation
+from gcn_jax.kernels.fused.program import Program
 from gcn_jax.kernels.gpu import bridge, walk
 from gcn_jax.kernels.native import attention, loops
 
@@ -86,25 +88,18 @@ KERNELS = {
     "edge_sum": ("ew",),
     "edge_softmax": ("ew",),
     "softmax_tangent": ("ew", "ew"),
-    "neighbor_max": ("nhw",),
-    "neighbor_argmax": ("nhw",),
-    "chosen_sum": ("nhw", "nhw"),
-    "gated_sum": ("eh", "nhw", "nhw"),
 }
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_kernel(name, operator):
-    options = {"chosen_sum": {"by_sender": False}, "gated_sum": {"slope": 0.2}}.get(name, {})
     for (heads, width), rows in zip(
         SHAPES, itertools.cycle([operator.pattern.by_receiver, operator.pattern.by_sender])
     ):
         sizes = {"e": operator.pattern.size, "n": rows.count, "h": heads, "w": width}
         operands = [normal(*map(sizes.get, axes), seed=seed) for seed, axes in enumerate(KERNELS[name])]
-        if name == "chosen_sum":
-            operands[0] = jax.jit(portable.neighbor_argmax)(rows, operands[0])
-        expected = jax.jit(lambda *arguments: getattr(portable, name)(*arguments, **options))(rows, *operands)
-        close(bridge.run(getattr(loops, name), rows, operands, [expected], **options)[0], expected, 1e-3)
+        expected = jax.jit(getattr(portable, name))(rows, *operands)
+        close(bridge.run(getattr(loops, name), rows, operands, [expected])[0], expected, 1e-3)
 
 
 def test_attention_with_dropout(operator):
@@ -123,6 +118,47 @@ def test_attention_with_dropout(operator):
         saved = attention.forward(bridge.run, pattern, mask, 0.2, inputs)
         gradients = attention.backward(bridge.run, pattern, mask, 0.2, inputs, saved, cotangent)
         close((saved[0], gradients), definition(inputs, cotangent), 1e-3)
+
+
+EDGE_FUNCTIONS = {
+    "by_lane": (lambda w, s, r, e: jax.nn.sigmoid(s * w[0] + r + e) * s, 12),
+    "whole_rows": (lambda w, s, r, e: jnp.tanh((s + r * e) @ w) * jnp.sum(s * r), 5),
+}
+
+
+@pytest.mark.parametrize("name", EDGE_FUNCTIONS)
+def test_edge_functions(name, operator, monkeypatch):
+    """Each call that the value and the gradient make runs on the GPU's walk and in chunks. Its PTX is made too."""
+    function, width = EDGE_FUNCTIONS[name]
+    count = operator.shape[0]
+    w, s, r, e = (normal(rows, width, seed=rows) for rows in (width, count, count, operator.num_edges))
+
+    def loss(s, r, e, row):
+        def message(*rows):
+            return function(w, *rows) * row
+
+        total, top = gj.message_passing(operator, message, s, r[::-1], e, ("sum", "max"))
+        return jnp.sum(jnp.sin(total) + top)
+
+    launch = bridge.launch
+    listings = []
+
+    def checked(module, *arguments):
+        listings.append(bridge._ptx(module))
+        return launch(module, *arguments)
+
+    def compared(*args, layout, function, implementation):
+        edges, operands = operation._unpacked(args, layout, function)
+        program = Program.of(function, [operand.array for operand in operands])
+        arguments = program, edges.pattern.by_receiver, edges.ids
+        expected = chunks.run(*arguments)
+        close(gpu.run(*arguments), expected, 1e-3)
+        return expected
+
+    monkeypatch.setattr(bridge, "launch", checked)
+    monkeypatch.setattr(operation._primitive, "impl", compared)
+    jax.grad(loss, (0, 1, 2, 3))(s, r, e, normal(width))
+    assert len(listings) == 3 and all("gcn_jax_edge_function" in text for text in listings)
 
 
 def pretend_cards(monkeypatch, *capabilities):

@@ -10,6 +10,7 @@ def datasets() -> int:
 
     name_width, summary_width = max(map(len, CATALOG)), max(len(entry.summary) for entry in CATALOG.values())
     for name, entry in CATALOG.items():
-        place = files.find(entry.source) or "not downloaded" if entry.source else "built in"
+        found = [files.find(source) for source in (entry.unpacked, entry.source) if source]
+        place = next(filter(None, found), "not downloaded") if found else "built in"
         print(f"{name:{name_width}}  {entry.summary:{summary_width}}  {printable(place)}")
     return 0

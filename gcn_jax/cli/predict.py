@@ -69,7 +69,7 @@ def predict(
     elif dataset:
         prediction = trained.predict(load_with_any_labels(dataset, trained.settings.task), **asking)
     elif trained.task.unit == "graph":
-        raise InputError("The model predicts for whole graphs; pass them with --dataset, in the TU format.")
+        raise InputError("The model predicts for whole graphs; pass them with --dataset, in TU's or OGB's layout.")
     else:
         prediction = trained.predict(edges, nodes, **asking, **vars(tables))
     show(prediction.notes)

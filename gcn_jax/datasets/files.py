@@ -26,6 +26,8 @@ class Source:
     other_folders: tuple[str, ...] = ()
     upstream_name: str | None = None
     """What a single file is called under `url`, if that differs."""
+    at_top: bool = True
+    """Whether the names are distinct enough to be looked for at the top of the user's folder."""
 
 
 def find(source: Source) -> Path | None:
@@ -73,5 +75,6 @@ def fetch(source: Source) -> Path:
 
 def _folders(source: Source) -> list[Path]:
     root = os.environ.get("GCN_JAX_DATA")
-    own = [Path(root).expanduser() / folder for folder in (source.folder, *source.other_folders, "")] if root else []
+    names = source.folder, *source.other_folders, *([""] if source.at_top else [])
+    own = [Path(root).expanduser() / name for name in names] if root else []
     return [*own, cache_folder("data") / source.folder]

@@ -1,5 +1,6 @@
 """Many graphs, each with a target."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +49,28 @@ class Graphs(Labelled):
         vars(self).update(graph=graph._replace(globals=None), labels=labels)
         self._check(len(graph.n_node), "graph", stratified_folds)
 
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: Any) -> Any:
+        """Returns one graph, with its label in `globals`. A slice, numbers or a mask give a list of them."""
+        numbers = self._numbers[index]
+        if np.ndim(numbers):
+            return [self[number] for number in numbers]
+        graph = _between(self.graph, self._ends[0], self._ends[1], numbers, numbers + 1)
+        return graph._replace(globals=self.labels[numbers : numbers + 1])
+
+    def __iter__(self) -> Iterator[GraphsTuple]:
+        return map(self.__getitem__, range(len(self)))
+
+    @functools.cached_property
+    def _numbers(self) -> np.ndarray:
+        return np.arange(len(self))
+
+    @functools.cached_property
+    def _ends(self) -> list[np.ndarray]:
+        return _running_totals(self.graph)
+
     def __repr__(self) -> str:
         return f"Graphs({self.name!r}, graphs={len(self.labels)}, {self.task}, outputs={self.num_classes})"
 
@@ -63,15 +86,24 @@ def as_batch(graphs: Any) -> GraphsTuple:
 
 def in_chunks(graph: GraphsTuple, nodes: int) -> Iterator[GraphsTuple]:
     """A batch, as batches of at most so many nodes, or of one graph."""
-    node_ends, edge_ends = (np.cumsum([0, *counts]) for counts in (graph.n_node, graph.n_edge))
+    node_ends, edge_ends = _running_totals(graph)
     first = 0
     while first < len(graph.n_node):
         last = max(int(np.searchsorted(node_ends, node_ends[first] + nodes, "right")) - 1, first + 1)
-        rows, edges = slice(*node_ends[[first, last]]), slice(*edge_ends[[first, last]])
-        receivers, senders = (ends[edges] - np.int32(rows.start) for ends in (graph.receivers, graph.senders))
-        arrays = (None if array is None else array[part] for array, part in ((graph.nodes, rows), (graph.edges, edges)))
-        yield GraphsTuple(*arrays, receivers, senders, None, graph.n_node[first:last], graph.n_edge[first:last])
+        yield _between(graph, node_ends, edge_ends, first, last)
         first = last
+
+
+def _running_totals(graph: GraphsTuple) -> list[np.ndarray]:
+    return [np.cumulative_sum(counts, dtype=np.int64, include_initial=True) for counts in (graph.n_node, graph.n_edge)]
+
+
+def _between(graph: GraphsTuple, node_ends: np.ndarray, edge_ends: np.ndarray, first: int, last: int) -> GraphsTuple:
+    rows = slice(*node_ends[[first, last]])
+    edges = slice(*edge_ends[[first, last]])
+    receivers, senders = (ends[edges] - np.int32(rows.start) for ends in (graph.receivers, graph.senders))
+    arrays = (None if array is None else array[part] for array, part in ((graph.nodes, rows), (graph.edges, edges)))
+    return GraphsTuple(*arrays, receivers, senders, None, graph.n_node[first:last], graph.n_edge[first:last])
 
 
 def matched(graph: GraphsTuple, columns: dict[str, Any], wanted: dict[str, Any]) -> tuple[GraphsTuple, tuple[str, ...]]:

@@ -11,13 +11,14 @@ import numpy as np
 
 from gcn_jax.errors import InputError, check_choice, name_of
 from gcn_jax.experiment.blueprints import Blueprint, learner_blueprint, model_blueprint, model_settings
+from gcn_jax.experiment.inputs import counted_categories, defaults_for_inputs
 from gcn_jax.experiment.limits import check_sizes, sizes_of
 from gcn_jax.experiment.plan import Plan, Shortcuts
 from gcn_jax.experiment.recipes import best_recipe, recipe
 from gcn_jax.experiment.settings import NAMES, Settings
 from gcn_jax.graph.convert import to_scipy
 from gcn_jax.loaders.features import FeatureForm
-from gcn_jax.nn.model import Model
+from gcn_jax.nn.model import Model, reads_edge_features, setting_of
 from gcn_jax.nn.promises import has_first_hop, takes_blocks
 from gcn_jax.nn.stack import Stack
 from gcn_jax.tasks.catalog import task_for, task_named
@@ -60,6 +61,7 @@ def make_plan(source: Any, settings: Settings, changes: dict[str, Any]) -> Plan:
     defaults = recipe(blueprint, asked_task, data, None if "metric" in own else metric.name, asked)
     if is_optimizer(own.get("optimizer")):  # It is complete as the user wrote it.
         defaults |= {"weight_decay": 0.0, "other_decay": 0.0}
+    defaults |= defaults_for_inputs(data, asked_task, blueprint, asked.given())
     values |= defaults | blueprint.own_defaults | best | asked.given()
     values |= {rate: values.get("dropout") for rate in FOLLOW_DROPOUT if values.get(rate) is None}
     values |= {"model": blueprint.name, "metric": metric.name, "task": None if goal == "classification" else goal}
@@ -69,6 +71,7 @@ def make_plan(source: Any, settings: Settings, changes: dict[str, Any]) -> Plan:
     if refused:
         raise InputError(f"{refused[0]} has no effect on {unused[refused[0]]}.")
     values = {name: value for name, value in values.items() if name not in unused and value is not None}
+    values |= counted_categories(data, blueprint, values)
     values |= asked_task.completed(values, data, blueprint.family if blueprint.is_built_in else None)
     if "fanout" in values:
         values |= _depth_and_fanout(values["fanout"], asked, blueprint, own.get("model"))
@@ -105,10 +108,10 @@ def refuse_ineffective(plans: Sequence[Plan], asked: Collection[str]) -> None:
     """Refuses a setting that the other settings, or the data, leave without effect in every one of the plans."""
     schemas = [getattr(plan.data, "schema", None) for plan in plans]
     with_edge_features = [plan for plan, schema in zip(plans, schemas, strict=True) if schema and schema.edge_features]
-    if with_edge_features and not any(plan.blueprint.traits.reads_edge_features for plan in with_edge_features):
+    if with_edge_features and not any(reads_edge_features(plan.model) for plan in with_edge_features):
         raise InputError(
-            f"The model {plans[0].blueprint.name} reads no edge features; choose gin or a model of your own, or leave "
-            "--edge-features out."
+            f"The model {plans[0].blueprint.name} reads no edge features; choose gcn, gat, gin or a model of your "
+            "own, or leave --edge-features out."
         )
     reasons = [_ineffective_settings(plan) for plan in plans]
     for name, reason in reasons[0].items():
@@ -288,6 +291,8 @@ def _claimed_shortcuts(data: Any, task: Task, model: Any, blueprint: Blueprint) 
     """Returns the quickest way to train. Until `shortcuts.verified` has checked it, it holds only for our own code."""
     declared = vars(type(model))
     forms = feature_forms_of(task, data)
+    if setting_of(model, "node_categories"):
+        forms = ("integer",)
     return Shortcuts(
         features=forms[-1],
         # A subclass may have overridden what made its base's promise true, so it has to make the promise again.

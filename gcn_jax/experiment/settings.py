@@ -33,7 +33,7 @@ class Settings:
     """What is left as None comes from the recipe: the paper's for its model and data, else a general one.
 
     Attributes:
-        model: The model's name; by default gcn, or the best recipe's own.
+        model: The model's name; by default gcn, gin for whole graphs, or the best recipe's own.
         recipe: On Cora, Citeseer or Pubmed, best takes the model and settings that were found to be best, and paper
             gives a model of your own the recipe of the model that it derives from, or else GCN's.
         seeds: How many runs, each from its own seed.
@@ -53,7 +53,7 @@ class Settings:
         both_directions: On a directed graph, aggregate incoming and outgoing edges, with separate weights (Dir-GNN).
         normalization: How degrees scale the edges (gcn).
         self_loops: Add a loop where there is none (fill) or everywhere (add), or keep or remove the graph's own.
-        order: The degree of the polynomial filter, and so its hops (cheb, poly, sgc, appnp, grand).
+        order: The degree of the polynomial filter, and so its hops (cheb, poly, filter, sgc, appnp, grand).
         lambda_max: The Laplacian's largest eigenvalue; by default it is computed (cheb).
         frequencies: How many of the lowest frequencies the filters act on (spectral, spline).
         knots: The coefficients of each smooth filter (spline).
@@ -109,6 +109,16 @@ class Settings:
         label_smoothing: The share of each target's probability that is spread evenly over the classes.
         class_weights: Each class's weight in the loss, as 1,5; or balanced, for the inverse of its share of the
             training set. With several labels, it is the weight of each label's positives.
+        input_layer: Start with a linear layer that takes the features to the hidden width.
+        linear_residual: Add a linear map of each convolution's input to its output, before the norm.
+        jumping: Let an output layer read the sum, the maximum or the concatenation of all hidden layers.
+        output_layer: End with a linear layer, so that every convolution is a hidden layer.
+        virtual_node: Between the layers, let the nodes of each graph exchange their mean.
+        use_edge_features: Let gcn, gat and gatv2 read the edges' features. By default they do if there are any.
+        node_categories: Give each value of each column of integer features an embedding. It is auto, none, or each
+            column's number of values, as in 119,5. For whole graphs it is auto where the features are such codes.
+        edge_categories: The same for integer edge features, for which it is auto in every task.
+        basis: The polynomials that a filter is made of (poly, filter).
         positive: Which of two classes average precision is about. By default it is the rarer one in training.
     """
 
@@ -183,6 +193,16 @@ class Settings:
     class_weights: str | None = None
     positive: str | None = None
 
+    input_layer: bool | None = None
+    linear_residual: bool | None = None
+    jumping: Literal["none", "sum", "max", "concat"] | None = None
+    output_layer: bool | None = None
+    virtual_node: bool | None = None
+    use_edge_features: bool | None = None
+    node_categories: str | None = None
+    edge_categories: str | None = None
+    basis: Literal["monomial", "laplacian", "bernstein", "jacobi", "chebyshev"] | None = None
+
     def __post_init__(self) -> None:
         if self.fanout is not None:
             object.__setattr__(self, "fanout", _fanout_text(self.fanout))
@@ -192,6 +212,11 @@ class Settings:
             object.__setattr__(self, "positive", str(self.positive))
         for name, value in self.given().items():
             object.__setattr__(self, name, _checked(name, value))
+        for name in ("node_categories", "edge_categories"):
+            if not re.fullmatch(r"auto|none|[1-9]\d{0,3}(,[1-9]\d{0,3})*", getattr(self, name) or "none"):
+                raise InputError(
+                    f"{name} is {getattr(self, name)!r}; give auto, none, or counts under 10,000 as in 119,5."
+                )
         if self.decay_layers is not None and not re.fullmatch(r"\w+(,\w+)*", self.decay_layers):
             raise InputError(f"decay_layers is {self.decay_layers!r}; give all, first, or layer numbers such as 0,2.")
 
@@ -203,7 +228,7 @@ class Settings:
         for name in changes:
             check_name(name)
         # The operators spell "no normalisation" None, which here would silently mean the recipe's.
-        spelt_none = {name: "none" for name in ("normalization", "norm") if changes.get(name, "") is None}
+        spelt_none = {name: "none" for name in ("normalization", "norm", "jumping") if changes.get(name, "") is None}
         changes |= spelt_none
         return replace(self, **changes)
 

@@ -2,6 +2,7 @@
 
 from gcn_jax.functional.attention import Attention, AttentionDropout, gat_conv, gatv2_conv
 from gcn_jax.functional.dropout import drop_edges, dropout
+from gcn_jax.functional.edge_layers import edge_conv, gated_gcn_conv, gcn_edge_conv, pna_conv
 from gcn_jax.functional.first_order import first_order_conv
 from gcn_jax.functional.gcn import gcn_conv
 from gcn_jax.functional.gin import gin_conv
@@ -23,10 +24,13 @@ __all__ = [
     "degree_coordinates",
     "drop_edges",
     "dropout",
+    "edge_conv",
     "first_order_conv",
     "gat_conv",
+    "gated_gcn_conv",
     "gatv2_conv",
     "gcn_conv",
+    "gcn_edge_conv",
     "gin_conv",
     "l2_normalize",
     "mean_of_powers",
@@ -36,6 +40,7 @@ __all__ = [
     "ordered_neighbors",
     "patch_conv",
     "personalized_pagerank",
+    "pna_conv",
     "poly_conv",
     "readout",
     "sage_conv",

@@ -13,6 +13,7 @@ from gcn_jax.functional.linear import project
 from gcn_jax.kernels.attention import attend
 from gcn_jax.kernels.dropout import make_mask
 from gcn_jax.operators.features import Features
+from gcn_jax.operators.message_passing import PerEntry, map_edges
 from gcn_jax.operators.messages import edge_add, edge_score, edge_softmax, neighbor_sum
 from gcn_jax.operators.operator import Operator
 
@@ -113,14 +114,13 @@ def gatv2_conv(
         scores = edge_score(operator, receivers, senders, vector, negative_slope=negative_slope)
         return _attend(operator, scores, senders, drop, return_attention)
 
-    @jax.checkpoint
-    def score(entry: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
-        total = jnp.asarray(receivers)[entry[0]] + jnp.asarray(senders)[entry[1]] + project(entry[2], edge_weight)
+    matrix = edge_weight.reshape(len(edge_weight), -1)
+
+    def score(sender: jax.Array, receiver: jax.Array, edge: jax.Array) -> jax.Array:
+        total = sender + receiver + (edge @ matrix).reshape(sender.shape)
         return jnp.sum(vector * jnp.where(total > 0, total, negative_slope * total), axis=-1)
 
-    # No more entries at a time than there are nodes, so that nothing grows as entries × heads × width.
-    entries = operator.receivers, operator.senders, entry_features(operator, edge_features)
-    scores = jax.lax.map(score, entries, batch_size=max(*operator.shape, 1024))
+    scores = map_edges(operator, score, senders, receivers, PerEntry(entry_features(operator, edge_features)))
     return _attend(operator, scores, senders, drop, return_attention)
 
 

@@ -14,7 +14,7 @@ from gcn_jax.errors import InputError
 from gcn_jax.functional.linear import project
 from gcn_jax.kernels.dropout import drop, make_mask
 from gcn_jax.kernels.portable import mix, uniform
-from gcn_jax.operators.adjacency import adjacency
+from gcn_jax.operators.adjacency import operator_with_features
 from gcn_jax.operators.messages import neighbor_sum
 from gcn_jax.operators.operator import Operator
 
@@ -41,7 +41,7 @@ def drop_edges(key: jax.Array, graph: GraphsTuple, rate: Array, *, num_nodes: in
     """DropEdge (Rong et al. 2020): the adjacency of the edges left, to normalise. Both directions go together."""
     check_rate(rate)
     kept = _kept_edges(key, *(namespace(ends).asarray(ends) for ends in (graph.senders, graph.receivers)), rate)
-    return adjacency(graph, edge_mask=kept, num_nodes=num_nodes)
+    return operator_with_features(graph, normalization=None, self_loops="keep", edge_mask=kept, num_nodes=num_nodes)
 
 
 @jax.jit

@@ -11,6 +11,8 @@ from gcn_jax.functional.linear import Aggregate, add_bias, project, with_own_ter
 from gcn_jax.operators.features import Features, dense
 from gcn_jax.operators.operator import Operator
 
+SMALL_ELEMENTS = 2**22
+
 
 @convolution
 def gcn_conv(operator: Operator, x: Any, weight: jax.Array | None = None, bias: jax.Array | None = None) -> jax.Array:
@@ -43,5 +45,6 @@ def cheaper_to_propagate_first(operator: Operator, weight: jax.Array) -> bool:
         return features < out
     dense_per_sparse = 8  # Multiply-adds of a dense product in the time of one of a sparse product.
     first = entries * features * dense_per_sparse + receivers * features * out
-    # A near tie goes the other way, which keeps one array fewer for the backward pass.
-    return first < 0.95 * (entries * out * dense_per_sparse + senders * features * out)
+    # Propagating first saves the bias a pass of its own, but keeps one more array for the backward pass.
+    margin = 1.05 if senders * features <= SMALL_ELEMENTS else 0.95
+    return first < margin * (entries * out * dense_per_sparse + senders * features * out)

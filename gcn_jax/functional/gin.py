@@ -3,15 +3,14 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from gcn_jax.arrays import Array, sum_dtype
+from gcn_jax.arrays import Array
 from gcn_jax.functional.gcn import aggregate_neighbors, cheaper_to_propagate_first
 from gcn_jax.functional.inputs import convolution, entry_features, sender_features
 from gcn_jax.functional.linear import Aggregate, project, project_receivers, with_own_term
-from gcn_jax.kernels import ops
 from gcn_jax.operators.features import dense
+from gcn_jax.operators.message_passing import PerEntry, message_passing
 from gcn_jax.operators.operator import Operator
 
 
@@ -35,18 +34,17 @@ def gin_conv(
         bias: (out,)
         epsilon: ε
         edge_features: (edges, edge width) in the graph's edge order; by default the operator's own.
-        edge_weight: W_e, (edge width, features). With it, a message is held for each edge.
+        edge_weight: W_e, (edge width, features).
     """
     senders = sender_features(operator, x)
     alike = not (isinstance(x, tuple) or operator.bipartite)
     if edge_weight is not None:
-        senders, edges = dense(senders), project(entry_features(operator, edge_features), edge_weight)
-        dtype = sum_dtype(senders)
-        gathered = ops.edge_add(
-            operator.pattern, jnp.zeros((operator.shape[0], len(weight)), dtype), senders.astype(dtype)
+        senders = dense(senders)
+        edges = PerEntry((operator.values, entry_features(operator, edge_features)))
+        total = message_passing(
+            operator, lambda s, _, e: e[0] * jax.nn.relu(s + e[1] @ edge_weight), senders, edges=edges
         )
-        messages = operator.values[:, None] * jax.nn.relu(gathered + edges)
-        aggregate = Aggregate(ops.edge_sum(operator.pattern, messages.astype(dtype)).astype(senders.dtype), weight)
+        aggregate = Aggregate(total.astype(senders.dtype), weight)
     elif np.ndim(epsilon):  # One for each feature or node belongs on this side of the weight.
         aggregate = Aggregate(operator @ (senders := dense(senders)), weight)
     elif not alike:

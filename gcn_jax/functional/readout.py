@@ -28,9 +28,12 @@ def readout(x: Array, n_node: Array, how: Readout = "mean") -> jax.Array:
     return _readout(x, namespace(n_node).asarray(n_node, np.int32), how)
 
 
-@jax.jit(static_argnums=2)
-def _readout(x: jax.Array, n_node: jax.Array, how: Readout) -> jax.Array:
-    count = x.shape[0]
+def broadcast_to_nodes(rows: jax.Array, n_node: Array, count: int) -> jax.Array:
+    """Gives each of `count` nodes its graph's row, and padding zeros. It is the transpose of the sum readout."""
+    return _membership(jnp.asarray(n_node, np.int32), count).T @ rows
+
+
+def _membership(n_node: jax.Array, count: int) -> Operator:
     nodes = jnp.arange(count + 1, dtype=jnp.int32)
     offsets = jnp.cumulative_sum(n_node, include_initial=True)
     graphs = graph_ids(jnp.append(n_node, 1), count)
@@ -38,7 +41,12 @@ def _readout(x: jax.Array, n_node: jax.Array, how: Readout) -> jax.Array:
     pattern = Pattern(
         Rows(offsets, graphs, members), Rows(jnp.minimum(nodes, offsets[-1]), members, graphs, nodes[:-1])
     )
-    membership = Operator(pattern, jnp.ones(count), nodes[:-1], bipartite=True)
+    return Operator(pattern, jnp.ones(count), nodes[:-1], bipartite=True)
+
+
+@jax.jit(static_argnums=2)
+def _readout(x: jax.Array, n_node: jax.Array, how: Readout) -> jax.Array:
+    membership = _membership(n_node, x.shape[0])
     if how != "mean":
         return neighbor_max(membership, x) if how == "max" else membership @ x
     means = (membership @ x.astype(sum_dtype(x))).T / jnp.maximum(n_node, 1)

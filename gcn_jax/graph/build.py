@@ -17,7 +17,13 @@ Combine = Literal["max", "sum", "first"]
 
 
 def from_edges(
-    senders: Any, receivers: Any, *, num_nodes: int | None = None, nodes: Any = None, weights: Any = None
+    senders: Any,
+    receivers: Any,
+    *,
+    num_nodes: int | None = None,
+    nodes: Any = None,
+    weights: Any = None,
+    edge_features: Any = None,
 ) -> GraphsTuple:
     """A checked graph with the directed edges `senders[e] -> receivers[e]`.
 
@@ -28,6 +34,7 @@ def from_edges(
         nodes: (nodes, features), dense or SciPy sparse. Without them `graph.nodes` has shape (nodes, 0), which
             tells the graph's size inside `jit`.
         weights: (edges,), kept as `graph.edges`.
+        edge_features: (edges, width), kept as `graph.edges` in the place of weights. Integers stay integers.
 
     >>> from_edges([0, 1], [1, 2]).n_node
     array([3], dtype=int32)
@@ -54,7 +61,7 @@ def from_edges(
     n_node = xp.array([num_nodes], np.int32)
     graph = GraphsTuple(
         nodes=xp.zeros((num_nodes, 0), np.float32) if nodes is None else nodes,
-        edges=None if weights is None else checked_weights(weights, num_edges),
+        edges=_edge_values(weights, edge_features, num_edges),
         senders=namespace(senders, n_node).asarray(senders),
         receivers=namespace(receivers, n_node).asarray(receivers),
         globals=None,
@@ -64,6 +71,20 @@ def from_edges(
     count_nodes(graph)
     check_values(graph)
     return graph
+
+
+def _edge_values(weights: Any, features: Any, num_edges: int) -> Any:
+    if features is None:
+        return None if weights is None else checked_weights(weights, num_edges)
+    if weights is not None:
+        raise InputError("A graph holds weights or edge features; make the weights a column of the features.")
+    features = namespace(features).asarray(features)
+    if features.ndim not in (1, 2) or features.shape[0] != num_edges or features.dtype.kind in "OSUc":
+        raise InputError(
+            f"The edge features must be real numbers with a row for each of {num_edges} edges; got {features.dtype} "
+            f"of shape {features.shape}."
+        )
+    return features[:, None] if features.ndim == 1 else features
 
 
 def checked_weights(weights: Any, num_edges: int) -> Any:

@@ -13,13 +13,16 @@ from gcn_jax.graph.checks import checked_ends, count_nodes
 
 
 def from_edge_index(
-    edge_index: Any, x: Any = None, edge_weight: Any = None, *, num_nodes: int | None = None
+    edge_index: Any, x: Any = None, edge_weight: Any = None, *, num_nodes: int | None = None, edge_attr: Any = None
 ) -> GraphsTuple:
-    """From PyG's (2, edges) senders and receivers. Weights may be a column. Tensors must be on the CPU."""
+    """From PyG's (2, edges) senders and receivers. Weights may be a column, and `edge_attr` holds edge features.
+
+    Tensors must be on the CPU.
+    """
     ends = np.asarray(edge_index)
     if ends.ndim != 2 or len(ends) != 2:
         raise InputError(f"edge_index has shape {ends.shape}, but must be (2, edges); transpose a list of pairs.")
-    return from_edges(*ends, num_nodes=num_nodes, nodes=x, weights=as_weights(edge_weight))
+    return from_edges(*ends, num_nodes=num_nodes, nodes=x, weights=as_weights(edge_weight), edge_features=edge_attr)
 
 
 def as_weights(weights: Any) -> Any:

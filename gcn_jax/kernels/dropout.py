@@ -48,8 +48,9 @@ def _on_cpu(x: jax.Array, *mask: jax.Array, relu: bool) -> Any:
 
     if x.size < SMALLEST_KERNEL or x.shape[1] < 4 or x.dtype not in (jnp.float32, jnp.float64):
         return _portable(x, *mask, relu=relu)
+    aliases = {0: 0} if relu else None  # Without ReLU, a residual may still need x, which XLA would then copy.
     threads = 1 + 4 * x.size * x.dtype.itemsize // walk.BYTES_PER_THREAD
-    return bridge.call(loops.dropout, [x, *mask], [x], threads=threads, aliases={0: 0}, relu=relu)
+    return bridge.call(loops.dropout, [x, *mask], [x], threads=threads, aliases=aliases, relu=relu)
 
 
 def _jvp(args: Any, tangents: Any, *, relu: bool, **params: Any) -> Any:

@@ -41,5 +41,11 @@ def result_type(operands: Sequence[Any], result: Any) -> Any:
     return without_mesh(result)
 
 
+def row_type(array: Any) -> Any:
+    """Returns the type of one row of an array that is not sharded."""
+    kind = jax.typeof(array)
+    return kind.update(kind.shape[1:], weak_type=False, sharding=kind.sharding.update(spec=PartitionSpec()))
+
+
 def without_mesh(kind: Any) -> Any:
     return jax.core.ShapedArray(kind.shape, kind.dtype)

@@ -16,13 +16,6 @@ edge_add = SparseOp(portable.edge_add, "rh,sh->eh")
 edge_sum = SparseOp(portable.edge_sum, "eh->rh")
 edge_softmax = SparseOp(portable.edge_softmax, "eh->eh")
 _softmax_tangent = SparseOp(portable.softmax_tangent, "eh,eh->eh")
-neighbor_max = SparseOp(portable.neighbor_max, "shw->rhw", folds_into_width=0)
-_neighbor_argmax = SparseOp(portable.neighbor_argmax, "shw->rhw", dtype=jnp.int32, folds_into_width=0)
-_receivers_choice = SparseOp(portable.chosen_sum, "rhw,shw->rhw")
-_senders_choice = SparseOp(portable.chosen_sum, "shw,shw->rhw")
-edge_score = SparseOp(portable.edge_score, "1hw,rhw,shw->eh")
-_gated_dot = SparseOp(portable.gated_dot, "rhw,rhw,shw->eh")
-_gated_sum = SparseOp(portable.gated_sum, "eh,rhw,shw->rhw")
 
 
 def edge_dot(pattern: Pattern, at_receivers: jax.Array, at_senders: jax.Array) -> jax.Array:
@@ -74,34 +67,4 @@ edge_softmax.define_jvp(lambda pattern, out, operands, tangents: _softmax_tangen
 _softmax_tangent.define_jvp(_softmax_tangent_jvp)
 _softmax_tangent.define_transposes(
     None, lambda pattern, cotangent, weights, _: _softmax_tangent(pattern, weights, cotangent)
-)
-
-neighbor_max.define_jvp(
-    lambda pattern, out, operands, tangents: _receivers_choice(
-        pattern, _neighbor_argmax(pattern, jax.lax.stop_gradient(operands[0])), tangents[0], by_sender=False
-    )
-)
-_receivers_choice.define_linear(
-    1, lambda pattern, cotangent, choices, _, by_sender: _senders_choice(pattern.T, choices, cotangent, by_sender=True)
-)
-_senders_choice.define_linear(
-    1,
-    lambda pattern, cotangent, choices, _, by_sender: _receivers_choice(pattern.T, choices, cotangent, by_sender=False),
-)
-
-
-def _edge_score_jvp(pattern: Pattern, out: jax.Array, operands: Any, tangents: Any, slope: float) -> jax.Array:
-    """The score is Σ slopes · vector · (receiver + sender), and the slopes are constant almost everywhere."""
-    (vector, receivers, senders), (d_vector, d_receivers, d_senders) = operands, _filled(operands, tangents)
-    return _gated_dot(
-        pattern, vector * d_receivers + d_vector * receivers, receivers, senders, slope=slope
-    ) + _gated_dot(pattern.T, vector * d_senders + d_vector * senders, senders, receivers, slope=slope)
-
-
-edge_score.define_jvp(_edge_score_jvp)
-_gated_dot.define_linear(
-    0, lambda pattern, cotangent, _, *gates, slope: _gated_sum(pattern, cotangent, *gates, slope=slope)
-)
-_gated_sum.define_linear(
-    0, lambda pattern, cotangent, _, *gates, slope: _gated_dot(pattern, cotangent, *gates, slope=slope)
 )

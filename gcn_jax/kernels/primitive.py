@@ -56,7 +56,7 @@ def define(name: str, shapes: Rule, portable: Rule, on_cpu: Rule, on_gpu: Rule |
     mlir.register_lowering(primitive, functools.partial(lower, platform="other"))
     mlir.register_lowering(primitive, functools.partial(lower, platform="cpu"), platform="cpu")
     mlir.register_lowering(primitive, functools.partial(lower, platform="gpu"), platform="cuda")
-    batching.primitive_batchers[primitive] = functools.partial(_one_by_one, primitive)
+    batching.primitive_batchers[primitive] = functools.partial(one_by_one, primitive)
     return primitive
 
 
@@ -66,7 +66,7 @@ def kernels_load(platform: str) -> bool:
     return importlib.import_module(f"gcn_jax.kernels.{platform}.bridge").available()
 
 
-def _one_by_one(primitive: Primitive, args: Sequence[Any], axes: Sequence[int | None], **params: Any) -> Any:
+def one_by_one(primitive: Primitive, args: Sequence[Any], axes: Sequence[int | None], **params: Any) -> Any:
     mapped = {i: jnp.moveaxis(args[i], axis, 0) for i, axis in enumerate(axes) if axis is not None}
     outs = jax.lax.map(lambda one: primitive.bind(*(one.get(i, arg) for i, arg in enumerate(args)), **params), mapped)
     return outs, [0] * len(outs)
@@ -78,18 +78,15 @@ class SparseOp:
     Args:
         portable: Its definition, over the pattern's rows. Its kernel has the same name.
         signature: The axes of the operands and of the result, such as "eh,shw->rhw": entries, senders or receivers,
-            then heads and width. The last operand gives the floating type, unless there is a `dtype`.
-        dtype: The result's type.
+            then heads and width. The last operand gives the floating type.
         folds_into_width: An operand, if any, whose columns are independent and come out as the result's columns.
     """
 
-    def __init__(
-        self, portable: Rule, signature: str, *, dtype: Any = None, folds_into_width: int | None = None
-    ) -> None:
+    def __init__(self, portable: Rule, signature: str, *, folds_into_width: int | None = None) -> None:
         self._folds_into_width = folds_into_width
 
         def shape(pattern: Pattern, *operands: Any) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct(_result_shape(signature, pattern, operands), dtype or operands[-1].dtype)
+            return jax.ShapeDtypeStruct(_result_shape(signature, pattern, operands), operands[-1].dtype)
 
         def on_cpu(pattern: Pattern, *operands: Any, **options: Any) -> Any:
             from gcn_jax.kernels.cpu import loops
@@ -175,7 +172,7 @@ class SparseOp:
         count = params["layout"].num_leaves
         batched = {i - count: (args[i], axis) for i, axis in enumerate(axes) if axis is not None}
         if min(batched) < 0:
-            return _one_by_one(self._primitive, args, axes, **params)
+            return one_by_one(self._primitive, args, axes, **params)
         size = next(array.shape[axis] for array, axis in batched.values())
         into = 2 if list(batched) == [self._folds_into_width] else 1
         operands = list(args[count:])

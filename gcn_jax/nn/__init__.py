@@ -4,10 +4,12 @@ from gcn_jax.nn.attention import GAT, GATConv, GATv2, GATv2Conv
 from gcn_jax.nn.autoencoder import GAE, VGAE
 from gcn_jax.nn.decoupled import APPNP, GRAND, SGC
 from gcn_jax.nn.dropout import Dropout
+from gcn_jax.nn.edge_layers import PNA, EdgeConv, GatedGCN, GatedGCNConv, PNAConv
+from gcn_jax.nn.filters import FilterNet, PolynomialFilter
 from gcn_jax.nn.first_order import FirstOrder, FirstOrderConv, FirstOrderTerm, SingleParameter
 from gcn_jax.nn.gcn import GCN, GCNConv
 from gcn_jax.nn.gcnii import GCNII
-from gcn_jax.nn.gin import GIN, GINConv
+from gcn_jax.nn.gin import GIN, GINConv, GINEConv
 from gcn_jax.nn.mlp import MLP
 from gcn_jax.nn.model import hyperparameter
 from gcn_jax.nn.monet import MoNet, MoNetConv
@@ -27,12 +29,15 @@ __all__ = [
     "GIN",
     "GRAND",
     "MLP",
+    "PNA",
     "SAGE",
     "SGC",
     "VGAE",
     "ChebConv",
     "ChebNet",
     "Dropout",
+    "EdgeConv",
+    "FilterNet",
     "FirstOrder",
     "FirstOrderConv",
     "FirstOrderTerm",
@@ -41,12 +46,17 @@ __all__ = [
     "GATv2Conv",
     "GCNConv",
     "GINConv",
+    "GINEConv",
+    "GatedGCN",
+    "GatedGCNConv",
     "MoNet",
     "MoNetConv",
     "OrderedConv",
     "OrderedNet",
+    "PNAConv",
     "PolyConv",
     "PolyNet",
+    "PolynomialFilter",
     "Predictor",
     "SAGEConv",
     "SingleParameter",

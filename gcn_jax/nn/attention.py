@@ -151,6 +151,7 @@ class GAT(Stack):
     attention_dropout: Array = setting(0.0, traced=True, static_at_zero=True)
     value_dropout: Array = setting(0.0, traced=True, static_at_zero=True)
     dropout_per_head: bool = setting(False)
+    use_edge_features: bool | None = setting(None, kw_only=True)
 
     traits = Traits("gat")
     activation = "elu"
@@ -164,7 +165,13 @@ class GAT(Stack):
     @linen.nowrap
     def ineffective_settings(self) -> dict[str, str]:
         reasons = super().ineffective_settings()
-        return reasons | {"heads": NEEDS_TWO_LAYERS} if self.layers == 1 else reasons
+        if self.hidden_layers == self.layers:
+            reasons["output_heads"] = "a linear layer gives the outputs"
+        return reasons if self.hidden_layers or self.input_layer else reasons | {"heads": NEEDS_TWO_LAYERS}
+
+    @property
+    def hidden_width(self) -> int:
+        return self.hidden * self.heads
 
     @property
     def layers_drop_input(self) -> bool:

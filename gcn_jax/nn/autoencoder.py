@@ -24,7 +24,7 @@ class GAE(GCN):
 class VGAE(GAE):
     """In training, draws the embedding from a learnt normal, and sows its divergence from N(0, I) as a loss."""
 
-    traits = Traits("vgae", tasks=("link",), has_own_loss=True)
+    traits = Traits("vgae", tasks=("link",), has_own_loss=True, unused=("linear_residual", "jumping", "output_layer"))
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         mean = super().convolve(operator, x, layer)

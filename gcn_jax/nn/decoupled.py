@@ -15,9 +15,9 @@ from gcn_jax.functional.propagation import consistency_loss, mean_of_powers, per
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of, parameter, zeros
 from gcn_jax.nn.linear import Linear
-from gcn_jax.nn.model import Model, Traits, setting
+from gcn_jax.nn.model import Model, Traits, memo_key, setting
 from gcn_jax.nn.norm import Norm, normalized
-from gcn_jax.nn.stack import Layer, Stack
+from gcn_jax.nn.stack import BLOCK_SETTINGS, Layer, Stack
 from gcn_jax.operators.features import dense
 from gcn_jax.operators.operator import Operator
 
@@ -29,7 +29,10 @@ class SGC(Stack):
     order: int = setting(2)
     input_dropout: Array = 0.0
 
-    traits = Traits("sgc", unused=("hidden", "first_hidden", "layers", "dropout", "residual", "norm"))
+    traits = Traits(
+        "sgc",
+        unused=("hidden", "first_hidden", "layers", "dropout", "residual", "norm", "virtual_node", *BLOCK_SETTINGS),
+    )
 
     @linen.nowrap
     def propagate(self, operator: Operator, x: jax.Array) -> jax.Array:
@@ -48,7 +51,7 @@ class APPNP(Stack):
     order: int = setting(10)
     alpha: Array = setting(0.1, traced=True)
 
-    traits = Traits("appnp")
+    traits = Traits("appnp", unused=BLOCK_SETTINGS)
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         x = Linear(layer.features, self.bias, name=layer.name)(x)
@@ -82,7 +85,7 @@ class GRAND(Model):
     def __call__(
         self, graph: GraphsTuple | Operator, x: Any, *, train: bool = False, node_mask: Array | None = None
     ) -> jax.Array:
-        operator = operator_of(graph, x, self.prepare)
+        operator = operator_of(graph, x, self.prepare, memo_key(self))
         x = sender_features(operator, x)
         weight = parameter(self, "kernel_0", x.shape[-1], self.hidden)
 

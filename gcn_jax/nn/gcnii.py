@@ -14,7 +14,7 @@ from gcn_jax.functional.linear import project
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of
 from gcn_jax.nn.linear import Linear
-from gcn_jax.nn.model import Model, Traits, setting
+from gcn_jax.nn.model import Model, Traits, memo_key, setting
 from gcn_jax.operators.operator import Operator
 
 
@@ -39,7 +39,7 @@ class GCNII(Model):
     def __call__(
         self, graph: GraphsTuple | Operator, x: Any, *, train: bool = False, node_mask: Array | None = None
     ) -> jax.Array:
-        operator = operator_of(graph, x, self.prepare)
+        operator = operator_of(graph, x, self.prepare, memo_key(self))
         x = Dropout(self.dropout if self.input_dropout is None else self.input_dropout)(
             sender_features(operator, x), train=train
         )

@@ -1,7 +1,7 @@
 """What a layer is given, made ready for its pure function."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -10,6 +10,8 @@ from flax import linen
 from jraph import GraphsTuple
 
 from gcn_jax.graph.checks import check_finite, count_nodes
+from gcn_jax.nn.memo import remembered
+from gcn_jax.operators.adjacency import operator_with_features
 from gcn_jax.operators.operator import Operator
 
 
@@ -19,8 +21,16 @@ def glorot_each(key: jax.Array, shape: tuple[int, ...], dtype: Any = np.float32)
     return jax.random.uniform(key, shape, dtype, -limit, limit)
 
 
-def operator_of(graph: Any, x: Any, build: Callable[[GraphsTuple], Any]) -> Any:
-    """Builds a GraphsTuple's operator, checking x along with it; anything else is already an operator."""
+def plain_operator(graph: GraphsTuple | Operator) -> Operator:
+    """Returns the adjacency as it is, with any edge features."""
+    return operator_with_features(graph, normalization=None, self_loops="keep")
+
+
+def operator_of(graph: Any, x: Any, build: Callable[[GraphsTuple], Any], key: Hashable = None) -> Any:
+    """Builds a GraphsTuple's operator, checking x along with it; anything else is already an operator.
+
+    The operator is remembered under `key`, by default `build` itself. False is for one that depends on anything else.
+    """
     if not isinstance(graph, GraphsTuple):
         return graph
     if x is not None and not isinstance(x, tuple):
@@ -29,7 +39,7 @@ def operator_of(graph: Any, x: Any, build: Callable[[GraphsTuple], Any]) -> Any:
             check_finite("features", x)
         # Only a shape can tell the number of nodes inside jit.
         graph = graph._replace(nodes=np.asarray(x) if isinstance(x, list) else x)
-    return build(graph)
+    return build(graph) if key is False else remembered(graph, build, key or build)
 
 
 def accepts(function: Any, keyword: str) -> bool:
@@ -58,5 +68,13 @@ def zeros(layer: linen.Module, name: str, *shape: int) -> jax.Array:
     return parameter(layer, name, *shape, init=linen.initializers.zeros)
 
 
-def optional_bias(layer: Any, size: int) -> jax.Array | None:
-    return zeros(layer, "bias", size) if layer.use_bias else None
+def optional_bias(layer: Any, size: int, name: str = "bias") -> jax.Array | None:
+    return zeros(layer, name, size) if layer.use_bias else None
+
+
+def edge_kernel(layer: linen.Module, operator: Operator, edge_features: Any, width: int) -> jax.Array | None:
+    """Returns the weight of the edge features that are given, or else of the operator's, or None if there are none."""
+    features = operator.edge_features if edge_features is None else edge_features
+    if features is None:
+        return None
+    return parameter(layer, "edge_kernel", np.shape(features)[1] if np.ndim(features) > 1 else 1, width)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -131,9 +132,22 @@ def traits_of(kind: type) -> Traits:
     return dataclasses.replace(inherited, name=None, reads_edge_features=True)
 
 
+def reads_edge_features(module: Any) -> bool:
+    return traits_of(type(module)).reads_edge_features or bool(setting_of(module, "use_edge_features"))
+
+
+def memo_key(model: Model) -> Hashable:
+    """Returns what stands for `model.prepare`, or False for a user's code, which may read anything."""
+    traits = traits_of(type(model))
+    if traits.name is None or model.depends_on_node_order:
+        return False
+    values = [getattr(model, field.name) for field in dataclasses.fields(model) if field.name not in ("parent", "name")]
+    return all(isinstance(value, int | float | str | None) for value in values) and (type(model), *values)
+
+
 def visible_graph(module: Any, graph: GraphsTuple) -> GraphsTuple:
     """A model that reads no edge features takes a single column of them as weights, and is not shown a wider matrix."""
-    if np.ndim(graph.edges) != 2 or traits_of(type(module)).reads_edge_features:
+    if np.ndim(graph.edges) != 2 or reads_edge_features(module):
         return graph
     edges: Any = graph.edges
     return graph._replace(edges=edges[:, 0] if edges.shape[1] == 1 else None)

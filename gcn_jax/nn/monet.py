@@ -37,6 +37,10 @@ class Gaussians(linen.Module):
         )
 
 
+def _with_degrees(graph: GraphsTuple) -> Operator:
+    return degree_coordinates(adjacency(graph, self_loops="fill"))
+
+
 class MoNetConv(linen.Module):
     """Σ_k Σ_j w_k(u_ij) h_j W_k + b with learnt Gaussians w; see `functional.monet_conv`.
 
@@ -55,8 +59,8 @@ class MoNetConv(linen.Module):
     @linen.compact
     def __call__(self, graph: GraphsTuple | Operator, x: Any = None, *, coordinates: Any = None) -> jax.Array:
         by_degree = coordinates is None
-        operator = operator_of(graph, x, lambda graph: adjacency(graph, self_loops="fill" if by_degree else "keep"))
-        if by_degree and (operator.edge_features is None or isinstance(graph, GraphsTuple)):
+        operator = operator_of(graph, x, _with_degrees if by_degree else adjacency)
+        if by_degree and operator.edge_features is None:
             if operator.node_ids is not None:
                 raise InputError("A block does not tell the graph's degrees; cut it from degree_coordinates(operator).")
             operator = degree_coordinates(operator)
@@ -89,7 +93,7 @@ class MoNet(Stack):
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Operator:
-        return degree_coordinates(adjacency(graph, self_loops="fill"))
+        return _with_degrees(graph)
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         return MoNetConv(

@@ -22,7 +22,7 @@ class OrderedConv(linen.Module):
 
     @linen.compact
     def __call__(self, graph: GraphsTuple | Operator, x: Any = None) -> jax.Array:
-        operator = operator_of(graph, x, lambda graph: ordered_neighbors(graph, self.neighbors))
+        operator = operator_of(graph, x, lambda graph: ordered_neighbors(graph, self.neighbors), False)
         kernel = parameter(self, "kernel", self.neighbors + 1, feature_count(x, operator.shape[1]), self.features)
         return ordered_conv(operator, x, kernel, optional_bias(self, self.features))
 

@@ -7,13 +7,13 @@ import jax
 from flax import linen
 from jraph import GraphsTuple
 
-from gcn_jax.errors import InputError
+from gcn_jax.errors import InputError, check_choice
 from gcn_jax.functional.polynomial import cheb_conv, joined_terms, poly_conv
 from gcn_jax.nn.inputs import feature_count, glorot_each, operator_of, optional_bias, parameter
 from gcn_jax.nn.linear import Linear
 from gcn_jax.nn.model import Traits, setting
 from gcn_jax.nn.stack import Layer, Stack
-from gcn_jax.operators.adjacency import laplacian
+from gcn_jax.operators.adjacency import laplacian, normalized_adjacency
 from gcn_jax.operators.edge_list import SelfLoops
 from gcn_jax.spectral.polynomials import scaled_laplacian
 
@@ -49,8 +49,12 @@ class ChebConv(linen.Module):
 
     @linen.compact
     def __call__(self, graph: Any, x: Any = None) -> jax.Array:
-        operator = operator_of(graph, x, papers_laplacian)
+        operator = operator_of(graph, x, _scaled_laplacian if self.lambda_max is None else papers_laplacian)
         return cheb_conv(operator, x, *_weights(self, feature_count(x, operator.shape[1])), lambda_max=self.lambda_max)
+
+
+def _scaled_laplacian(graph: GraphsTuple) -> Any:
+    return scaled_laplacian(papers_laplacian(graph))
 
 
 def _weights(layer: PolyConv | ChebConv, features: int) -> tuple[jax.Array, jax.Array | None]:
@@ -61,16 +65,22 @@ def _weights(layer: PolyConv | ChebConv, features: int) -> tuple[jax.Array, jax.
 
 
 class PolyNet(Stack):
-    """A stack of `PolyConv`."""
+    """A stack of `PolyConv`, in powers of I - L, or with the `basis` "laplacian" in powers of L.
+
+    Both span the same filters. Each power of L is a high-pass filter, so in that basis smoothing is hard to learn.
+    """
 
     order: int = setting(2)
     self_loops: SelfLoops = setting("remove")
+    basis: str = setting("monomial", kw_only=True)
 
     traits = Traits("poly")
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:
-        return papers_laplacian(graph, self_loops=self.self_loops)
+        check_choice("The basis of poly", self.basis, ("monomial", "laplacian"))
+        build = normalized_adjacency if self.basis == "monomial" else papers_laplacian
+        return build(graph, self_loops=self.self_loops)
 
     @linen.nowrap
     def propagate(self, operator: Any, x: jax.Array) -> jax.Array:
@@ -90,11 +100,11 @@ class ChebNet(PolyNet):
 
     lambda_max: float | None = setting(None)
 
-    traits = Traits("cheb")
+    traits = Traits("cheb", unused=("basis",))
 
     @linen.nowrap
     def operator(self, graph: GraphsTuple) -> Any:
-        return scaled_laplacian(super().operator(graph), self.lambda_max)
+        return scaled_laplacian(papers_laplacian(graph, self_loops=self.self_loops), self.lambda_max)
 
     def filter(self, layer: Layer) -> linen.Module:
         return ChebConv(layer.features, self.order, use_bias=self.bias, name=layer.name)

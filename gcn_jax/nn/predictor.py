@@ -74,8 +74,8 @@ class Predictor(linen.Module):
                 x = through_probe(self.variables["probe"], x)
         if self.readout:
             norm = setting_of(self.body, "norm", self.norm)
-            x = normalized(norm, x, name="head_norm", train=train, node_mask=node_mask)
-            x = readout(jax.nn.relu(x), n_node, self.readout)
+            x = normalized(norm, x, name="head_norm", train=train, node_mask=node_mask, activation="relu")
+            x = readout(x, n_node, self.readout)
             self.sow("intermediates", "embedding", x)
             x = Dropout(setting_of(self.body, "dropout", 0.0), name="head_dropout")(x, train=train)
             x = Linear(self.classes, name="head")(x)

@@ -9,9 +9,10 @@ from jraph import GraphsTuple
 
 from gcn_jax.arrays import is_zero
 from gcn_jax.nn.inputs import accepts
-from gcn_jax.nn.model import Model
+from gcn_jax.nn.model import Model, setting_of
 from gcn_jax.nn.nnx import NNXModel
-from gcn_jax.nn.stack import Stack, for_every_layer
+from gcn_jax.nn.prepared import for_every_layer
+from gcn_jax.nn.stack import Stack
 from gcn_jax.operators.adjacency import operator_with_features
 
 
@@ -31,7 +32,8 @@ def takes_blocks(module: Any) -> bool:
     """Whether the model claims that each layer computes its receivers' rows from one block."""
     if not (isinstance(module, Stack) and module.one_hop):
         return False
-    return module.norm != "batch" and is_zero(module.edge_dropout) and not module.both_directions
+    sees_all_nodes = module.norm == "batch" or module.virtual_node
+    return not sees_all_nodes and is_zero(module.edge_dropout) and not module.both_directions
 
 
 def can_sample(module: Any) -> bool:
@@ -46,6 +48,13 @@ def can_sample(module: Any) -> bool:
 def has_first_hop(module: Any) -> bool:
     """Whether the first layer starts with a propagation that has no weights and no randomness."""
     if not (isinstance(module, Stack) and _has_method(module, "propagate")):
+        return False
+    if (
+        module.input_layer
+        or module.linear_residual
+        or module.node_categories
+        or setting_of(module, "use_edge_features")
+    ):
         return False
     input_dropout = module.dropout if module.input_dropout is None else module.input_dropout
     return is_zero(input_dropout) and is_zero(module.edge_dropout) and not module.both_directions

@@ -41,7 +41,9 @@ class SAGEConv(linen.Module):
 
     @linen.compact
     def __call__(self, graph: GraphsTuple | Operator, x: Any = None, *, train: bool = False) -> jax.Array:
-        operator = operator_of(graph, x, lambda graph: _neighbors(graph, self.aggregator))
+        operator = operator_of(
+            graph, x, lambda graph: _neighbors(graph, self.aggregator), (_neighbors, self.aggregator)
+        )
         count = feature_count(x, operator.shape[1])
         width = self.inner_features or count if self.aggregator in ("pool", "lstm") else count
 
@@ -94,7 +96,7 @@ class SAGE(Stack):
         reasons = super().ineffective_settings()
         if self.aggregator in ("pool", "lstm"):
             reasons.pop("hidden", None)  # It is also the width of the aggregator.
-        return reasons | {"l2_normalize": NEEDS_TWO_LAYERS} if self.layers == 1 else reasons
+        return reasons | {"l2_normalize": NEEDS_TWO_LAYERS} if not self.hidden_layers else reasons
 
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         normalize = self.l2_normalize and not layer.last

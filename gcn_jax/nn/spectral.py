@@ -41,7 +41,9 @@ class SpectralConv(linen.Module):
 
     @linen.compact
     def __call__(self, graph: GraphsTuple | FourierBasis, x: Any = None) -> jax.Array:
-        basis = operator_of(graph, x, functools.partial(_lowest, frequencies=self.frequencies))
+        basis = operator_of(
+            graph, x, functools.partial(_lowest, frequencies=self.frequencies), (_lowest, self.frequencies)
+        )
         if not isinstance(basis, FourierBasis):
             basis = fourier_basis(basis, min(self.frequencies, basis.shape[0]))
         shape = (self.knots or len(basis.eigenvalues), feature_count(x, basis.shape[0]), self.features)

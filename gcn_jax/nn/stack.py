@@ -12,11 +12,16 @@ from jraph import GraphsTuple
 from gcn_jax.arrays import Array, is_integer, is_zero, namespace, to_device
 from gcn_jax.errors import InputError
 from gcn_jax.functional.dropout import drop_edges
+from gcn_jax.functional.readout import broadcast_to_nodes, readout
 from gcn_jax.graph.checks import count_nodes
+from gcn_jax.nn.categories import one_hot_columns, with_one_hot_edges
 from gcn_jax.nn.dropout import Dropout
 from gcn_jax.nn.inputs import operator_of
-from gcn_jax.nn.model import Model, setting, traits_of, visible_graph
+from gcn_jax.nn.jumping import Jumping, carried, combined, parts_of
+from gcn_jax.nn.linear import Linear
+from gcn_jax.nn.model import Model, memo_key, setting, traits_of, visible_graph
 from gcn_jax.nn.norm import Norm, normalized
+from gcn_jax.nn.prepared import Directions, Resampled, first_operator, for_every_layer
 from gcn_jax.operators.adjacency import operator_with_features
 from gcn_jax.operators.features import as_features
 from gcn_jax.operators.halo import Shard
@@ -25,6 +30,8 @@ from gcn_jax.spectral.fourier import FourierBasis
 from gcn_jax.trees import Static
 
 NEEDS_TWO_LAYERS = "there is no hidden layer; raise layers"
+ELEMENTWISE = ("relu", "elu", "gelu", "silu", "tanh", "leaky_relu")  # These are applied in the pass of the norm.
+BLOCK_SETTINGS = ("input_layer", "linear_residual", "jumping", "output_layer")
 
 
 class Layer(NamedTuple):
@@ -35,41 +42,6 @@ class Layer(NamedTuple):
     last: bool
     train: bool
     dropout: Array
-
-
-class Resampled(NamedTuple):
-    """Under DropEdge, training draws its operator from the graph, and evaluation keeps the whole one."""
-
-    graph: GraphsTuple
-    operator: Any
-
-
-class Directions(NamedTuple):
-    """The operator of a graph, and that of the graph with its edges reversed."""
-
-    along: Any
-    against: Any
-
-
-class _SharedTuple(tuple):
-    pass
-
-
-class _SharedList(list):
-    pass
-
-
-jax.tree_util.register_pytree_node(
-    _SharedTuple, lambda items: (tuple(items), None), lambda _, items: _SharedTuple(items)
-)
-jax.tree_util.register_pytree_node(_SharedList, lambda items: (tuple(items), None), lambda _, items: _SharedList(items))
-
-
-def for_every_layer(prepared: Any) -> Any:
-    """Marks a list or tuple that each layer is to get whole. A plain one holds an operator for each layer."""
-    if type(prepared) is tuple:
-        return _SharedTuple(prepared)
-    return _SharedList(prepared) if type(prepared) is list else prepared
 
 
 class Stack(Model):
@@ -95,6 +67,14 @@ class Stack(Model):
         both_directions: Each layer is the mean of two convolutions, along the edges and, as `reverse_layer_0` and so
             on, against them (Rossi et al. 2023). Needs a GraphsTuple.
         first_hidden: The width of the first layer, if it is not `hidden`.
+        input_layer: A linear layer takes the features to the hidden width, before the first convolution.
+        linear_residual: Each convolution's output gains a linear map of its input, before the norm (Luo et al. 2024).
+        jumping: The output layer reads the "sum", the "max" or the "concat" of all hidden layers (Xu et al. 2018).
+        output_layer: Every convolution is a hidden layer, and a linear layer gives the outputs. `jumping` implies it.
+        virtual_node: Between the layers, each graph's nodes exchange their mean through a state of the graph's own.
+        node_categories: For features that are integer codes, how many values each column has, as in "119,5". Each
+            value then gets an embedding.
+        edge_categories: The same for the edge features.
     """
 
     classes: int
@@ -108,6 +88,13 @@ class Stack(Model):
     edge_dropout: Array = setting(0.0, traced=True, static_at_zero=True)
     both_directions: bool | None = setting(None, kw_only=True)
     first_hidden: int | None = setting(None, kw_only=True)
+    input_layer: bool | None = setting(None, kw_only=True)
+    linear_residual: bool | None = setting(None, kw_only=True)
+    jumping: Jumping = setting(None, kw_only=True)
+    output_layer: bool | None = setting(None, kw_only=True)
+    virtual_node: bool | None = setting(None, kw_only=True)
+    node_categories: str | None = setting(None, kw_only=True)
+    edge_categories: str | None = setting(None, kw_only=True)
 
     activation: ClassVar[Any] = "relu"
     """The name of a function in `jax.nn`. A subclass may also declare it as a field that holds a function."""
@@ -117,6 +104,16 @@ class Stack(Model):
     def layers_drop_input(self) -> bool:
         """Whether `convolve` applies `layer.dropout` itself."""
         return False
+
+    @property
+    def hidden_width(self) -> int:
+        """The width of a hidden layer's output."""
+        return self.hidden
+
+    @property
+    def hidden_layers(self) -> int:
+        """How many convolutions a norm and an activation follow."""
+        return self.layers if self.output_layer or self.jumping else self.layers - 1
 
     @property
     def neighborhood(self) -> dict[str, Any]:
@@ -145,14 +142,21 @@ class Stack(Model):
     def ineffective_settings(self) -> dict[str, str]:
         reasons = {}
         if self.layers == 1:
-            reasons = dict.fromkeys(("hidden", "first_hidden", "norm"), NEEDS_TWO_LAYERS)
+            reasons = dict.fromkeys(("jumping", "virtual_node"), "there is a single layer; raise layers")
+        if self.jumping:
+            reasons["output_layer"] = "jumping always ends in an output layer"
+        if not self.hidden_layers:
+            reasons |= dict.fromkeys(("hidden", "first_hidden", "norm"), NEEDS_TWO_LAYERS)
             if self.dropout != self.input_dropout:
                 reasons["dropout"] = NEEDS_TWO_LAYERS
-        if self.layers == 2 and self.first_hidden:
+        if self.hidden_layers == 1 and self.first_hidden:
             reasons["hidden"] = "first_hidden is the width of the only hidden layer; leave one of them out"
-        if self.layers < 3:
-            reasons["residual"] = "there are fewer than 3 layers; raise layers"
-        elif self.layers == 3 and self.first_hidden not in (None, self.hidden):
+        if self.input_layer:
+            reasons.pop("hidden", None)
+        same_widths = self.hidden_layers - (not self.input_layer)
+        if same_widths < 1:
+            reasons["residual"] = "no hidden layer has the width of its input; raise layers"
+        elif self.hidden_layers == 2 and self.first_hidden not in (None, self.hidden):
             reasons["residual"] = (
                 "the two hidden layers differ in width; raise layers, or make first_hidden equal hidden"
             )
@@ -177,50 +181,112 @@ class Stack(Model):
         if only_layer is not None:
             if input_row is not None and traits_of(type(self)).name is None:
                 self._use_up_names(only_layer, operators, input_row)
-            out = self._layer(only_layer, operators, _as_input(x, operators), False, 0.0, None)
-            return out if only_layer == self.layers - 1 else self._activated(only_layer, out, x)
+            return self._one_layer(only_layer, operators, x)
         operators = self._one_for_each_layer(operators, x, train)
-        x = _as_input(x, operators[0])
-        defers_relu = self.activation == "relu" and not self.residual  # The next dropout applies it in the same pass.
+        x = self._features(x, operators[0])
+        # The next dropout can apply a lone ReLU in its own pass.
+        is_lone = not (self.norm or self.residual or self.jumping or self.virtual_node)
+        defers_relu = self.activation == "relu" and is_lone
+        earlier: list[jax.Array] = []
+        state = None
         for index, operator in enumerate(operators):
-            last = index == self.layers - 1
-            if index and last:
-                self.sow("intermediates", "embedding", jax.nn.relu(x) if defers_relu else x)
+            if index and index == self.layers - 1:
+                embedding = jax.nn.relu(x) if defers_relu else carried(earlier, x)
+                self.sow("intermediates", "embedding", embedding)
+            if index and self.virtual_node:
+                x, state = self._through_virtual_node(index, operator, x, state)
             if isinstance(operator, Shard):
                 if index:  # The input features come with their halo.
                     x = operator.with_halo(x)
                 operator = operator.block
-            rate = self.dropout if index or self.input_dropout is None else self.input_dropout
-            ids = operator.node_ids if isinstance(operator, Operator) else None
-            dropout = Dropout(0 if self.layers_drop_input else rate)
-            dropped = dropout(x, train=train, ids=ids, relu=defers_relu and index > 0)
-            out = self._layer(index, operator, dropped, train, rate, node_mask)
-            x = out if last or defers_relu else self._activated(index, out, x)
+            earlier = parts_of(self.jumping, earlier, x) if index else []
+            x = self._block(index, operator, x, train, node_mask, defers_relu)
+            earlier = [part[: x.shape[0]] for part in earlier]
             if index == 0 and self.is_initializing():
                 self.sow("intermediates", "first_layer", Static(tuple(self.variables.get("params", ()))))
-        return x
+        return self._outputs(earlier, x, operators[-1], train, defers_relu)
+
+    def _features(self, x: Any, operator: Any) -> Any:
+        x = _as_input(x, operator)
+        return one_hot_columns(x, self.node_categories) if self.node_categories else x
+
+    def _block(
+        self, index: int, operator: Any, x: Any, train: bool, node_mask: Array | None, defers_relu: bool = False
+    ) -> jax.Array:
+        """Dropout, the convolution, and in a hidden layer the norm and the activation, with either residual."""
+        rate = self.dropout if index or self.input_dropout is None else self.input_dropout
+        ids = operator.node_ids if isinstance(operator, Operator) else None
+        has_input_layer = index == 0 and self.input_layer
+        dropout = Dropout(0 if self.layers_drop_input and not has_input_layer else rate)
+        dropped = dropout(x, train=train, ids=ids, relu=defers_relu and index > 0)
+        if has_input_layer:
+            x = dropped = Linear(self.hidden_width, self.bias, name="input_layer")(dropped)
+            rate = 0.0
+        if self.edge_categories:
+            operator = with_one_hot_edges(operator, self.edge_categories)
+        last = index == self.hidden_layers
+        hidden = self.hidden if index else self.first_hidden or self.hidden
+        layer = Layer(f"layer_{index}", self.classes if last else hidden, last, train, rate)
+        out = (
+            self._convolve_both(operator, dropped, layer)
+            if self.both_directions
+            else self.convolve(operator, dropped, layer)
+        )
+        if self.linear_residual:
+            own = dropped if isinstance(dropped, Operator) else dropped[: out.shape[0]]
+            out += Linear(out.shape[-1], self.bias, name=f"residual_{index}")(own)[: out.shape[0]]
+        if last or defers_relu:
+            return out
+        has_residual = self.residual and (index or has_input_layer) and x.shape[1:] == out.shape[1:]
+        return self._activated(index, out, x[: out.shape[0]] if has_residual else None, train, node_mask)
+
+    def _activated(self, index: int, out: jax.Array, residual: Any, train: bool, node_mask: Array | None) -> jax.Array:
+        options: dict[str, Any] = {"name": f"norm_{index}", "train": train, "node_mask": node_mask}
+        if isinstance(self.activation, str) and self.activation in ELEMENTWISE:
+            return normalized(self.norm, out, activation=self.activation, residual=residual, **options)
+        activation = getattr(jax.nn, self.activation) if isinstance(self.activation, str) else self.activation
+        out = activation(normalized(self.norm, out, **options))
+        return out if residual is None else out + residual
+
+    def _outputs(
+        self, earlier: list[jax.Array], x: jax.Array, operator: Any, train: bool, needs_relu: bool
+    ) -> jax.Array:
+        if self.hidden_layers < self.layers:
+            return x
+        operator = operator.block if isinstance(operator, Shard) else operator
+        ids = operator.node_ids if isinstance(operator, Operator) else None
+        dropout = Dropout(self.dropout, name="output_dropout")
+        x = combined(self.jumping, earlier, x)
+        x = dropout(x, train=train, ids=None if ids is None else ids[: x.shape[0]], relu=needs_relu)
+        return Linear(self.classes, self.bias, name="output_layer")(x)
+
+    def _through_virtual_node(self, index: int, operator: Any, x: jax.Array, state: Any) -> tuple[jax.Array, jax.Array]:
+        n_node = getattr(first_operator(operator), "n_node", None)
+        n_node = jnp.array([x.shape[0]]) if n_node is None else n_node
+        pooled = readout(x, n_node, "mean")
+        if state is not None and state.shape == pooled.shape:
+            pooled += state
+        state = jax.nn.relu(Linear(x.shape[-1], self.bias, name=f"virtual_node_{index}")(pooled))
+        return x + broadcast_to_nodes(state, n_node, x.shape[0]), state
+
+    def _one_layer(self, index: int, block: Any, x: Any) -> jax.Array:
+        """With jumping knowledge, a layer's input and output also carry what is kept of the layers before."""
+        earlier: list[jax.Array] = []
+        if index == 0:
+            x = self._features(x, block)
+        elif self.jumping:
+            *earlier, x = jnp.split(x, index if self.jumping == "concat" else min(index, 2), axis=-1)
+            earlier = parts_of(self.jumping, earlier, x)
+        x = self._block(index, block, x, False, None)
+        earlier = [part[: x.shape[0]] for part in earlier]
+        return self._outputs(earlier, x, block, False, False) if index == self.layers - 1 else carried(earlier, x)
 
     def _use_up_names(self, layers: int, block: Operator, input_row: jax.ShapeDtypeStruct) -> None:
         """Flax numbers unnamed modules as they are made, so the earlier layers are traced too. XLA drops their work."""
         row = input_row
         for index in range(layers):
-            x = jnp.zeros((block.shape[1], *row.shape), row.dtype)
-            out = self._activated(index, self._layer(index, block, x, False, 0.0, None), x)
+            out = self._one_layer(index, block, jnp.zeros((block.shape[1], *row.shape), row.dtype))
             row = jax.ShapeDtypeStruct(out.shape[1:], out.dtype)
-
-    def _layer(self, index: int, operator: Any, x: Any, train: bool, rate: Array, node_mask: Array | None) -> jax.Array:
-        last = index == self.layers - 1
-        hidden = self.hidden if index else self.first_hidden or self.hidden
-        layer = Layer(f"layer_{index}", self.classes if last else hidden, last, train, rate)
-        x = self._convolve_both(operator, x, layer) if self.both_directions else self.convolve(operator, x, layer)
-        return x if last else normalized(self.norm, x, name=f"norm_{index}", train=train, node_mask=node_mask)
-
-    def _activated(self, index: int, out: jax.Array, x: Any) -> jax.Array:
-        activation = getattr(jax.nn, self.activation) if isinstance(self.activation, str) else self.activation
-        out = activation(out)
-        if self.residual and index and x.shape[1:] == out.shape[1:]:
-            return out + x[: out.shape[0]]
-        return out
 
     @linen.nowrap
     def _operators(self, graph: Any) -> Any:
@@ -241,8 +307,10 @@ class Stack(Model):
     def _one_for_each_layer(self, operators: Any, x: Any, train: bool) -> Sequence[Any]:
         if self.layers < 1:
             raise InputError(f"layers is {self.layers}; a model needs at least 1.")
+        if self.jumping and self.first_hidden not in (None, self.hidden):
+            raise InputError("jumping needs layers of one width; leave first_hidden out.")
         if isinstance(operators, GraphsTuple):
-            operators = for_every_layer(operator_of(operators, x, self.prepare))
+            operators = for_every_layer(operator_of(operators, x, self.prepare, memo_key(self)))
         if train and not is_zero(self.edge_dropout):
             if not isinstance(operators, Resampled):
                 raise InputError("edge_dropout needs the GraphsTuple, or model.prepare(graph), and not an operator.")

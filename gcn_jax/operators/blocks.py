@@ -42,5 +42,6 @@ def receptive_blocks(operator: Operator, targets: np.ndarray, hops: int) -> list
         )
         stored = kept if rows.stored_at is None else rows.stored_at.take(kept)
         values, edge_ids, features = (None if array is None else array.take(stored, axis=0) for array in carried)
-        blocks.append(to_device(Operator(pattern, values, edge_ids, nodes, edge_features=features)))
+        block = Operator(pattern, values, edge_ids, nodes, edge_features=features, num_edges=operator.num_edges)
+        blocks.append(to_device(block))
     return blocks[::-1]

@@ -31,6 +31,7 @@ class EdgeList(NamedTuple):
     n_node: Array | None = None
     bipartite: bool = False
     features: Array | None = None
+    num_edges: int | None = None
 
     def with_loops(self, rule: SelfLoops) -> "EdgeList":
         check_choice("self_loops", rule, get_args(SelfLoops))
@@ -102,7 +103,7 @@ class EdgeList(NamedTuple):
             values = jnp.where(pattern.receivers < self.shape[0], values, 0)
         ids = carried if only_ids else in_order(self.ids)
         features = None if self.features is None else in_order(self.features)
-        return Operator(pattern, values, ids, n_node=self.n_node, edge_features=features, bipartite=self.bipartite)
+        return Operator(pattern, values, ids, None, self.n_node, features, self.bipartite, self.num_edges)
 
 
 def plain_edges(senders: Array, receivers: Array, weights: Any, shape: tuple[int, int], **rest: Any) -> EdgeList:
@@ -111,7 +112,7 @@ def plain_edges(senders: Array, receivers: Array, weights: Any, shape: tuple[int
         weights = checked_weights(weights, senders.shape[0])
         check_finite("edge weights", weights := weights.astype(sum_dtype(weights)))
     ids = namespace(senders, receivers).arange(senders.shape[0], dtype=np.int32)
-    return EdgeList(senders, receivers, weights, ids, None, shape, **rest)
+    return EdgeList(senders, receivers, weights, ids, None, shape, num_edges=senders.shape[0], **rest)
 
 
 def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_nodes: int | None) -> EdgeList:
@@ -124,7 +125,8 @@ def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_
         ends = xp.asarray(graph.senders), xp.asarray(graph.receivers)
         live = (ends[0] < graph.shape[1]) | (ends[1] < graph.shape[0])
         ids = xp.asarray(graph.edge_ids)
-        return EdgeList(*ends, values, ids, live, graph.shape, True, graph.n_node, graph.bipartite, graph.edge_features)
+        carried = graph.n_node, graph.bipartite, graph.edge_features, graph.num_edges
+        return EdgeList(*ends, values, ids, live, graph.shape, True, *carried)
     count = count_nodes(graph, num_nodes)
     senders, receivers, valid = checked_ends(graph, count)
     features = None

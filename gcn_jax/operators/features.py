@@ -28,7 +28,7 @@ def sparse_features(
     rows = entries.row if node_ids is None else node_ids[entries.row]
     # An entry is known by its position in the dense matrix, so that dropout treats both forms alike.
     positions = (rows.astype(np.int64) * matrix.shape[1] + entries.col).astype(np.int32)
-    return to_device(edges._replace(ids=positions).sort(implementation))
+    return to_device(edges._replace(ids=positions, num_edges=None).sort(implementation))
 
 
 def as_csr(matrix: Any) -> scipy.sparse.csr_array:

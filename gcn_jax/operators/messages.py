@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from gcn_jax.arrays import check_real, float_dtype, sum_dtype
 from gcn_jax.errors import InputError
 from gcn_jax.kernels import ops
+from gcn_jax.operators.message_passing import PerEntry, map_edges, message_passing
 from gcn_jax.operators.operator import Operator, as_columns, check_rows
 
 
@@ -59,8 +60,13 @@ def edge_score(
     if vector.shape != at_senders.shape[1:]:
         raise InputError(f"vector has shape {vector.shape}, but a node's row has shape {at_senders.shape[1:]}.")
     check_real("vector", vector)
-    vector = vector.reshape(1, *pair[1].shape[1:]).astype(pair[1].dtype)
-    scores = ops.edge_score(operator.pattern, vector, *pair, slope=float(negative_slope))
+    vector = vector.reshape(pair[1].shape[1:]).astype(pair[1].dtype)
+
+    def score(sender: jax.Array, receiver: jax.Array, _: None) -> jax.Array:
+        total = sender + receiver
+        return jnp.sum(vector * jnp.where(total > 0, total, negative_slope * total), axis=-1)
+
+    scores = map_edges(operator, score, pair[1], pair[0], PerEntry(None))
     return (scores if at_senders.ndim == 3 else scores[:, 0]).astype(float_dtype(at_senders))
 
 
@@ -76,8 +82,8 @@ def edge_softmax(operator: Operator, logits: jax.Array) -> jax.Array:
 def neighbor_max(operator: Operator, x: jax.Array) -> jax.Array:
     """The elementwise maximum over a receiver's senders, or 0 for none. In a tie, the first gets the gradient."""
     check_rows("x", x, operator.shape[1], "senders")
-    columns = as_columns(x)[:, None]
-    return ops.neighbor_max(operator.pattern, columns).reshape(operator.shape[0], *x.shape[1:]).astype(float_dtype(x))
+    largest = message_passing(operator, lambda sender, *_: sender, as_columns(x), reduce="max")
+    return largest.reshape(operator.shape[0], *x.shape[1:]).astype(float_dtype(x))
 
 
 def _node_pair(operator: Operator, at_receivers: jax.Array, at_senders: jax.Array, axes: int) -> list[jax.Array]:

@@ -35,6 +35,7 @@ class Operator:
         n_node: (graphs,) the sizes of the graphs of a batch; None for one graph.
         edge_features: (entries, width), for the layers that take them, such as MoNet's pseudo-coordinates.
         bipartite: Whether senders and receivers are different nodes. If not, the receivers are the first senders.
+        num_edges: The length of the edge list that `edge_ids` point into, if it is known.
     """
 
     pattern: Pattern
@@ -44,6 +45,7 @@ class Operator:
     n_node: Array | None = None
     edge_features: Array | None = None
     bipartite: bool = field(default=False, metadata={"static": True})
+    num_edges: int | None = field(default=None, metadata={"static": True})
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -72,7 +74,7 @@ class Operator:
     def T(self) -> "Operator":
         if self.shape[0] == self.shape[1]:
             return replace(self, pattern=self.pattern.T)
-        return Operator(self.pattern.T, self.values, self.edge_ids, edge_features=self.edge_features, bipartite=True)
+        return replace(self, pattern=self.pattern.T, node_ids=None, n_node=None, bipartite=True)
 
     def with_values(self, values: Array) -> "Operator":
         """The same entries with other values."""

@@ -80,7 +80,7 @@ class Evaluator:
         form = self._forms(graph)[-1]
         if not self.is_padded:
             return self._run(self.task.plain_batch(graph, self._prepare, form))
-        x = graph_features(graph, "float", self.task.normalizes)
+        x = graph_features(graph, form, self.task.normalizes)
         return self._run(self._padded(graph._replace(nodes=x), x))
 
     def operators_of(self, graph: GraphsTuple) -> Any:

@@ -84,6 +84,8 @@ def load_model(path: str | Path, *, model: Any = None, learner: Any = None, **fi
             f"{path} holds the weights of your own {settings.model}; call load_model(path, model=...), or learner=... ."
         )
     fields = _saved_fields(record, blueprint, fields)
+    if blueprint.family == "poly" and settings.basis is None:  # The first release had only powers of L.
+        settings = settings.updated(basis="laplacian")
     width = task.body_width(len(record["classes"]), settings.hidden, settings.heads)
     trained = TrainedModel(
         body=blueprint.build(width, settings.given(), fields),

@@ -13,7 +13,7 @@ from jraph import GraphsTuple
 
 from gcn_jax import nn
 from gcn_jax.datasets import Dataset, Links
-from gcn_jax.datasets.formats import tu
+from gcn_jax.datasets.formats import ogb_graphs, tu
 from gcn_jax.datasets.formats.tables.schema import Schema
 from gcn_jax.datasets.graphs import as_batch, in_chunks, matched
 from gcn_jax.errors import InputError
@@ -23,7 +23,7 @@ from gcn_jax.experiment.result import Result
 from gcn_jax.experiment.settings import Settings
 from gcn_jax.graph.checks import count_features
 from gcn_jax.loaders.features import FeatureForm
-from gcn_jax.nn.model import Model, traits_of, visible_graph
+from gcn_jax.nn.model import Model, reads_edge_features, setting_of, visible_graph
 from gcn_jax.nn.norm import Norm
 from gcn_jax.predict.evaluator import Evaluator
 from gcn_jax.predict.export import exported
@@ -94,10 +94,11 @@ class TrainedModel:
         if basis is not None or (plan.task.unit == "node" and not count_features(graph)):
             edges = None if plan.task.scores_pairs else edge_digest(graph)
             training_graph = TrainingGraph(ids_of(data.ids, data.num_nodes).tolist(), edges, basis)
-        reads_edges = plan.learner is not None or traits_of(type(plan.model)).reads_edge_features
+        reads_edges = plan.learner is not None or reads_edge_features(plan.model)
         schema = getattr(data, "schema", None)
         is_ordered = schema is not None and isinstance(plan.model, Model) and plan.model.depends_on_node_order
         is_own = bool(plan.own.keys() & {"model", "learner"})
+        keeps_form = (is_own and not plan.blueprint.is_paper_model) or setting_of(plan.model, "node_categories")
         return cls(
             body=plan.learner or plan.model,
             variables=jax.device_put(learner_variables(best.variables, best.probe) if plan.learner else best.variables),
@@ -112,7 +113,7 @@ class TrainedModel:
             columns=getattr(data, "columns", None),
             is_own=is_own,
             fields=plan.fields,
-            features=plan.shortcuts.features if is_own and not plan.blueprint.is_paper_model else None,
+            features=plan.shortcuts.features if keeps_form else None,
             node_order=data.ids.tolist() if is_ordered and training_graph is None else None,
         )
 
@@ -146,7 +147,7 @@ class TrainedModel:
 
         Args:
             edges: A table, as for `read_tables`. For a model that was trained on arrays, a GraphsTuple or a data set.
-                For a model of whole graphs: a list or batch of them, a `Graphs`, or a path in the TU format.
+                For a model of whole graphs: a list or batch of them, a `Graphs`, or a path in TU's or OGB's layout.
             nodes: The table of the nodes. Columns are matched by name, and others are ignored.
             pairs: For a model of links, those to score: a table like `edges`, or a (pairs, 2) array of node numbers.
             attention: Also give the attention weights of a GAT.
@@ -255,7 +256,9 @@ class TrainedModel:
 
     def _of_graphs(self, source: Any) -> Prediction:
         columns = getattr(source, "columns", None)
-        if isinstance(source, str | os.PathLike):
+        if isinstance(source, str | os.PathLike) and ogb_graphs.holds(Path(source).expanduser()):
+            graph = as_batch(ogb_graphs.read_unlabelled(Path(source).expanduser()))
+        elif isinstance(source, str | os.PathLike):
             graph, columns = tu.read_unlabelled(Path(source).expanduser())
         elif isinstance(source, Dataset | Links):
             raise InputError(f"The model predicts for whole graphs, and {source.name} is one graph with its nodes.")

@@ -1,7 +1,9 @@
 """The graph Fourier toolkit. Signals have the node axis first."""
 
+from gcn_jax.spectral.bases import polynomial_filter, polynomial_response
 from gcn_jax.spectral.bounds import lambda_max
 from gcn_jax.spectral.coarsening import graclus, max_pool
+from gcn_jax.spectral.encodings import laplacian_encoding, random_walk_encoding
 from gcn_jax.spectral.filters import band_pass, filter_signal, heat, high_pass, low_pass
 from gcn_jax.spectral.fourier import (
     FourierBasis,
@@ -27,8 +29,12 @@ __all__ = [
     "high_pass",
     "inverse_fourier_transform",
     "lambda_max",
+    "laplacian_encoding",
     "low_pass",
     "max_pool",
+    "polynomial_filter",
+    "polynomial_response",
+    "random_walk_encoding",
     "rayleigh_quotient",
     "scaled_laplacian",
 ]

@@ -15,7 +15,7 @@ from gcn_jax.datasets.graphs import in_chunks
 from gcn_jax.errors import InputError
 from gcn_jax.loaders.features import FeatureForm, graph_features, in_precision
 from gcn_jax.loaders.packed import Folds, PackedGraphs, folds, packed_graphs
-from gcn_jax.nn.model import Traits, traits_of
+from gcn_jax.nn.model import Traits, reads_edge_features
 from gcn_jax.nn.predictor import Predictor
 from gcn_jax.operators.operator import Operator
 from gcn_jax.tasks.task import ONE_GRAPH_ONLY, Inputs, Task
@@ -47,6 +47,7 @@ class GraphTask(Task):
     name = "graphs"
     unit = "graph"
     subject = "whole graphs"
+    default_model = "gin"
     head_settings = ("hidden", "heads", "norm", "dropout")
     shares_splits = True
 
@@ -61,7 +62,7 @@ class GraphTask(Task):
 
     def completed(self, values: dict[str, Any], data: Any, named: str | None) -> dict[str, Any]:
         following = {"folds": values.get("folds") or (1 if values["split"] else data.num_splits)}
-        if named == "gcn" and values.get("layers", 0) > 1:
+        if named == "gcn" and values.get("layers", 0) > 1 and not any(map(values.get, ("input_layer", "jumping"))):
             following["first_hidden"] = values.get("first_hidden") or 2 * values["hidden"]
         return following
 
@@ -125,6 +126,6 @@ def is_graph_list(source: Any) -> bool:
 
 def _visible(data: Graphs, inputs: Inputs) -> GraphsTuple:
     """Edge columns that have names are features even if there is only one, and are never taken for weights."""
-    is_read = inputs.module is None or traits_of(type(inputs.module)).reads_edge_features
+    is_read = inputs.module is None or reads_edge_features(inputs.module)
     has_named_features = data.columns and data.columns["edges"] and np.ndim(data.graph.edges) == 2
     return data.graph._replace(edges=None) if has_named_features and not is_read else data.graph

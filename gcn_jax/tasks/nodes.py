@@ -80,8 +80,8 @@ class NodeTask(Task):
             raise InputError("Without features a model learns a vector for each node, and has none for unseen ones.")
         if self.is_sampled and module is not None and not can_sample(module):
             raise InputError(
-                "Sampling needs gcn, sage, gat, gatv2, mlp, or your own nn.Stack with one_hop = True and a "
-                "neighborhood, without batch norm, DropEdge or both_directions."
+                "Sampling needs gcn, sage, gat, gatv2, gin, gated_gcn, mlp, or your own nn.Stack with one_hop = True "
+                "and a neighborhood, without batch norm, DropEdge, a virtual node or both_directions."
             )
         super().check(data, splits, metric, module, traits)
 

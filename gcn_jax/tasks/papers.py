@@ -27,7 +27,7 @@ VELICKOVIC = {
     "weight_decay": (5e-4, 5e-4, 1e-3),
     "decay_layers": "all",
     "epochs": 100_000,
-    "stopping": "both",
+    "stopping": ("both", "metric", "either"),
     "patience": 100,
 }
 # A model's changes to KIPF on the citation graphs. A tuple has one value for each of them.
@@ -44,10 +44,11 @@ PAPERS: dict[str, dict[str, Any]] = {
         "learning_rate": 0.2,
         "weight_decay": (1.3e-5, 2.35e-5, 7.4e-5),
         "decay_layers": "all",
-        "epochs": 100,
-        "patience": 100,
+        "epochs": (100, 150, 100),
+        "patience": (100, 150, 100),
     },
     "appnp": {"hidden": 64, "bias": True, "decay_layers": "all", "stopping": "loss"},
+    "filter": {"hidden": 64, "bias": True, "decay_layers": "all", "epochs": 1000, "stopping": "loss", "patience": 200},
     "gcnii": {
         "layers": (64, 32, 16),
         "hidden": (64, 256, 256),

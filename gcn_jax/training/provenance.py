@@ -44,11 +44,13 @@ def compare(saved: dict[str, Any], current: Provenance) -> Literal["same", "chan
 def first_difference(saved: dict[str, Any], current: dict[str, Any]) -> str | None:
     """Returns the first name on which two records of an experiment's settings and data differ.
 
-    Format 1 recorded a model's own fields as settings, and had no positive class. A replay checks those.
+    Format 1 recorded a model's own fields as settings, and had no positive class. A replay checks those, and the later
+    settings that are given the values which mean what it did.
     """
     names = (saved.keys() | current.keys()) - {LIBRARIES, PROGRAM}
     if is_format_1(saved):
         names -= {"fields", "positive", *current.get("fields", ()), *FORMAT_1_CODE_DIGESTS}
+        names -= {name for name in current.keys() - saved.keys() if current[name] in (False, "none", "laplacian")}
     return next((name for name in [*current, *saved] if name in names and saved.get(name) != current.get(name)), None)
 
 

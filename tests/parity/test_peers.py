@@ -325,3 +325,90 @@ def test_an_ogb_folder_is_read_as_by_ogb(tmp_path, monkeypatch):
         [graph["node_feat"], labels[:, 0], *theirs.get_idx_split().values()],
         1e-7,
     )
+
+
+def with_edge_features(seed):
+    edges = normal(30, 2, seed=7)
+    return Case(seed, "directed"), edges, torch.tensor(edges)
+
+
+def as_dense(linear):
+    return {"kernel": linear.weight.T, "bias": linear.bias}
+
+
+@every_seed
+def test_gine(seed):
+    case, edges, tensor = with_edge_features(seed)
+    peer = pyg.GINEConv(pyg.MLP([IN, OUT, OUT], norm=None), edge_dim=2)
+    peer.lin.bias = None
+    agree(
+        nn.GINEConv(OUT),
+        case.operator,
+        case.x,
+        peer,
+        lambda p, x: p(x, case.index, tensor),
+        lambda p: {**as_dense(p.nn.lins[0]), "output": as_dense(p.nn.lins[1]), "edge_kernel": p.lin.weight.T},
+        edge_features=edges,
+    )
+
+
+@every_seed
+def test_gated_gcn(seed):
+    case = Case(seed, "directed")
+    peer = pyg.ResGatedGraphConv(IN, OUT)
+    peer.lin_key.bias = peer.lin_value.bias = None
+    agree(
+        nn.GatedGCNConv(OUT, normalize=False),
+        case.operator,
+        case.x,
+        peer,
+        lambda p, x: p(x, case.index),
+        lambda p: {
+            "self_kernel": p.lin_skip.weight.T,
+            "value_kernel": p.lin_value.weight.T,
+            "sender_kernel": p.lin_query.weight.T,
+            "receiver_kernel": p.lin_key.weight.T,
+            "gate_bias": p.lin_query.bias,
+            "bias": p.bias,
+        },
+    )
+
+
+@every_seed
+def test_pna(seed):
+    case = Case(seed, "plain")
+    scalers = ["identity", "amplification", "attenuation"]
+    peer = pyg.PNAConv(IN, OUT, ["mean", "min", "max", "std"], scalers, torch.tensor([0, 1, 3, 2]))
+    peer.lin = torch.nn.Identity()
+
+    def weights(p):
+        before, after = p.pre_nns[0][0], p.post_nns[0][0]
+        return {
+            "receiver_kernel": before.weight.T[:IN],
+            "sender_kernel": before.weight.T[IN:],
+            "message_bias": before.bias,
+            "self_kernel": after.weight.T[:IN],
+            "kernel": after.weight.T[IN:].reshape(3, 4, IN, OUT),
+            "bias": after.bias,
+        }
+
+    layer = nn.PNAConv(OUT, IN, float(peer.aggr_module.avg_deg_log))
+    agree(layer, case.operator, case.x, peer, lambda p, x: p(x, case.index), weights)
+
+
+@every_seed
+def test_edge_conv(seed):
+    case = Case(seed, "plain")
+    agree(
+        nn.EdgeConv(OUT),
+        case.operator,
+        case.x,
+        pyg.EdgeConv(pyg.MLP([2 * IN, OUT, OUT], norm=None)),
+        lambda p, x: p(x, case.index),
+        lambda p: {
+            "self_kernel": p.nn.lins[0].weight.T[:IN],
+            "offset_kernel": p.nn.lins[0].weight.T[IN:],
+            "hidden_bias": p.nn.lins[0].bias,
+            **as_dense(p.nn.lins[1]),
+        },
+    )

@@ -64,15 +64,14 @@ def _refuse_other_levels(folder: Path) -> None:
     if any((raw / name).exists() for name in SEVERAL_KINDS):
         kind = "a graph with several kinds of node or edge, as ogbn-mag is"
         mend = "Save one kind of node and its edges as tables."
-    elif any(raw.glob("graph-label.*")):
-        kind = "a graph-level data set (ogbg-*)"
-        mend = "Build gcn_jax.datasets.Graphs from its graphs in Python, or save them in the TU format."
     elif any(folder.glob("split/*/*.pt")) and not any(raw.glob("node-label.*")):
         kind = "a link-level data set (ogbl-*)"
         mend = f"To predict its links on a split of ours, pass --edges {raw / 'edge.csv.gz'} --task link."
     else:
         return
-    raise InputError(f"{folder} holds {kind}, and of OGB's layouts only the node-level one is read. {mend}")
+    raise InputError(
+        f"{folder} holds {kind}, and of OGB's layouts only those for nodes and for graphs are read. {mend}"
+    )
 
 
 def _refuse_unread_parts(split: Path) -> None:

@@ -39,7 +39,7 @@ def unpack(raw: Path, work: Path, out: Path) -> Raw:
 def unpack_table(path: Path, dtype: Any, target: Path, most_rows: int) -> np.ndarray:
     """A .csv.gz file of numbers, of which no more is unpacked than so many rows can be."""
     with explained(f"Cannot read {path}", *DAMAGE):
-        blocks = _blocks(path, dtype, most_rows)
+        blocks = blocks_of(path, dtype, most_rows)
         if (first := next(blocks, None)) is None:
             raise InputError("it is empty.")
         _check_disk(most_rows * first[0].nbytes, "it", target.parent)
@@ -51,7 +51,8 @@ def unpack_table(path: Path, dtype: Any, target: Path, most_rows: int) -> np.nda
     return npy.map_file(target)
 
 
-def _blocks(path: Path, dtype: Any, most_rows: int) -> Iterator[np.ndarray]:
+def blocks_of(path: Any, dtype: Any, most_rows: int) -> Iterator[np.ndarray]:
+    """Yields the rows of a .csv.gz file of numbers, given by its path or open, a few megabytes at a time."""
     rows = blanks = 0
     with gzip.open(path, "rt", encoding="utf-8-sig") as text:
         while block := text.read(CHUNK_BYTES):

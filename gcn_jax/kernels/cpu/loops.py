@@ -100,25 +100,6 @@ def edge_add(walk: ThreadWalk, at_receivers: Buffer, at_senders: Buffer, out: Bu
             out.store(entry, tile.start, own + tile.load(at_senders, column))
 
 
-def edge_score(
-    walk: ThreadWalk, vector: Buffer, at_receivers: Buffer, at_senders: Buffer, out: Buffer, slope: float
-) -> None:
-    walk.clear_masked(out)
-    for row, tile in walk.cells(at_senders, live=2):
-        own, direction = tile.load(at_receivers, row), tile.load(vector, walk.code.index(0))
-        for entry, column in walk.entries(row, tile, by_column=[at_senders]):
-            both = own + tile.load(at_senders, column)
-            _store_head_sums(out, entry, tile, direction * both.where(both > 0.0, both * slope))
-
-
-def gated_dot(walk: ThreadWalk, x: Buffer, at_receivers: Buffer, at_senders: Buffer, out: Buffer, slope: float) -> None:
-    walk.clear_masked(out)
-    for row, tile in walk.cells(at_senders, live=2):
-        own, values = tile.load(at_receivers, row), tile.load(x, row)
-        for entry, column in walk.entries(row, tile, by_column=[at_senders]):
-            _store_head_sums(out, entry, tile, values.where(own + tile.load(at_senders, column) > 0.0, values * slope))
-
-
 def _store_head_sums(out: Buffer, entry: Value, tile: Tile, terms: Value) -> None:
     total = terms.sum_groups(tile.width)
     if isinstance(tile.column, Value) or tile.column:  # A wide head's earlier tiles have left their sum.

@@ -60,6 +60,7 @@ class ThreadWalk(Walk):
         sums: Sequence[Sum] = (),
         by_column: Sequence[Buffer] = (),
         by_entry: Sequence[Buffer] = (),
+        by_edge: Sequence[tuple[Buffer, Buffer]] = (),
         unroll: int = 1,
     ) -> Iterator[tuple[Value, Value]]:
         """(entry, column) pairs of a row. The buffers named are fetched ahead, as the loop will read them.
@@ -70,7 +71,7 @@ class ThreadWalk(Walk):
         first = Variable(self.offsets.index(row))
         for position in self._positions(first, stop, sums, unroll):
             if self.prefetch:
-                self._fetch_ahead(position, tile, by_column, by_entry)
+                self._fetch_ahead(position, tile, by_column, by_entry, by_edge)
             yield self.entry_at(position), self.columns.index(position)
 
     def _positions(self, first: Variable, stop: Value, sums: Sequence[Sum], unroll: int) -> Iterator[Value]:
@@ -89,7 +90,12 @@ class ThreadWalk(Walk):
             yield from map(safe, self.code.range(first.value, stop))
 
     def _fetch_ahead(
-        self, position: Value, tile: Tile, by_column: Sequence[Buffer], by_entry: Sequence[Buffer]
+        self,
+        position: Value,
+        tile: Tile,
+        by_column: Sequence[Buffer],
+        by_entry: Sequence[Buffer],
+        by_edge: Sequence[tuple[Buffer, Buffer]],
     ) -> None:
         distance = min(max(PREFETCH_LANES // tile.lanes, 12), 48)
         ahead = safe((position + distance).minimum(self.columns.length - 1))
@@ -98,6 +104,8 @@ class ThreadWalk(Walk):
         if self.stored_at is not None:
             for buffer in by_entry:
                 buffer.prefetch(self.stored_at.index(ahead), *_fetched(tile, buffer))
+        for ids, buffer in by_edge:
+            buffer.prefetch(ids.index(self.entry_at(ahead)), *_fetched(tile, buffer))
 
     def clear_masked(self, out: Buffer) -> None:
         for position in self._share(self.first_masked(), self.columns.length):
@@ -115,7 +123,7 @@ def _fetched(tile: Tile, buffer: Buffer) -> tuple[Value | int, int]:
     size = math.prod(buffer.row_shape)
     if size * buffer.dtype.itemsize <= 2 * CACHE_LINE:
         return 0, size
-    return (tile.head, tile.heads) if len(buffer.row_shape) == 1 else (tile.start, tile.lanes)
+    return (tile.head, tile.heads) if len(buffer.row_shape) == 1 else (tile.start, min(tile.lanes, size))
 
 
 def run(

@@ -203,8 +203,10 @@ class BlockWalk(Walk):
 
 def _shared_buffer(code: Code, like: Value, rows: int) -> Buffer:
     dtype = np.dtype(np.int32 if like.is_integer else np.float32)
-    kind = ir.ArrayType(ELEMENTS[dtype.name], rows * like.lanes)
-    memory = ir.GlobalVariable(code.module, kind, code.module.get_unique_name("merging"), SHARED_SPACE)
-    memory.linkage, memory.initializer, memory.align = "internal", kind(ir.Undefined), 16
-    memory.type = ir.PointerType(addrspace=SHARED_SPACE)
-    return DeviceBuffer(code, memory, dtype, code.index(rows), (like.lanes,))
+    name = f"merging_{dtype.name}_{like.lanes}"  # Merges of one kind take turns in the same memory.
+    if name not in code.module.globals:
+        kind = ir.ArrayType(ELEMENTS[dtype.name], rows * like.lanes)
+        memory = ir.GlobalVariable(code.module, kind, name, SHARED_SPACE)
+        memory.linkage, memory.initializer, memory.align = "internal", kind(ir.Undefined), 16
+        memory.type = ir.PointerType(addrspace=SHARED_SPACE)
+    return DeviceBuffer(code, code.module.globals[name], dtype, code.index(rows), (like.lanes,))

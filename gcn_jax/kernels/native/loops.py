@@ -4,7 +4,6 @@ Nothing is added atomically and the order is fixed, so the same inputs give the 
 """
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,49 +62,6 @@ def softmax_tangent(walk: Walk, weights: Buffer, tangent: Buffer, out: Buffer) -
         mean = walk.merged(total.value)
         for entry, _ in walk.entries(row, tile):
             out.store(entry, tile.start, tile.load(weights, entry) * (tile.load(tangent, entry) - mean))
-
-
-def neighbor_max(walk: Walk, x: Buffer, out: Buffer) -> None:
-    for row, tile in walk.cells(x):
-        top = Variable(x.full(tile.lanes, -math.inf))
-        for _, column in walk.entries(row, tile, by_column=[x]):
-            top.value = _larger_or_nan(top.value, tile.load(x, column))
-        out.store(row, tile.start, walk.merged(top.value, _larger_or_nan).where(walk.has_entries(row), 0.0))
-
-
-def neighbor_argmax(walk: Walk, x: Buffer, out: Buffer) -> None:
-    for row, tile in walk.cells(x, live=2):
-        nobody = walk.columns.length.as_int32(tile.lanes)
-        top, choice = Variable(x.full(tile.lanes, -math.inf)), Variable(nobody)
-        for entry, column in walk.entries(row, tile, by_column=[x]):
-            value = tile.load(x, column)
-            wins = (value > top.value) | value.is_nan() | choice.value.equals(nobody)
-            top.value, choice.value = value.where(wins, top.value), entry.as_int32(tile.lanes).where(wins, choice.value)
-        wins = top.value.equals(walk.merged(top.value, _larger_or_nan)) | top.value.is_nan()
-        out.store(row, tile.start, walk.merged(choice.value.where(wins, nobody), Value.minimum))
-
-
-def _larger_or_nan(top: Value, value: Value) -> Value:
-    return value.where(value.is_nan(), value.maximum(top))
-
-
-def chosen_sum(walk: Walk, choices: Buffer, x: Buffer, out: Buffer, by_sender: bool) -> None:
-    for row, tile in walk.cells(x, live=2):
-        total = Sum(x.full(tile.lanes, 0.0))
-        for entry, column in walk.entries(row, tile, sums=[total], by_column=[x, choices] if by_sender else [x]):
-            chosen = tile.load(choices, column if by_sender else row).equals(entry.as_int32(tile.lanes))
-            total.add(tile.load(x, column).where(chosen, 0.0))
-        out.store(row, tile.start, walk.merged(total.value))
-
-
-def gated_sum(walk: Walk, weights: Buffer, at_receivers: Buffer, at_senders: Buffer, out: Buffer, slope: float) -> None:
-    for row, tile in walk.cells(at_senders, live=2):
-        own = tile.load(at_receivers, row)
-        total = Sum(out.full(tile.lanes, 0.0))
-        for entry, column in walk.entries(row, tile, sums=[total], by_column=[at_senders], by_entry=[weights]):
-            weight = tile.load_heads(weights, entry)
-            total.add(weight.where(own + tile.load(at_senders, column) > 0.0, weight * slope))
-        out.store(row, tile.start, walk.merged(total.value))
 
 
 def dropout_factors(mask: Sequence[Buffer], row: Value, width: int, start: Value | int, lanes: int) -> Value:

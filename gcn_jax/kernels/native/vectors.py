@@ -18,6 +18,7 @@ from gcn_jax.arrays import power_of_two
 
 BYTE, INT32, INDEX, POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.PointerType()
 ELEMENTS = {
+    "bool": ir.IntType(1),
     "int32": INT32,
     "uint32": INT32,
     "bfloat16": ir.IntType(16),
@@ -27,7 +28,7 @@ ELEMENTS = {
 CACHE_LINE = 64
 
 
-def _vector(element: ir.Type, lanes: int) -> ir.VectorType:
+def vector_type(element: ir.Type, lanes: int) -> ir.VectorType:
     """LLVM keeps a vector in vector registers only if its length is a power of two, so spare lanes pad it."""
     return ir.VectorType(element, power_of_two(lanes))
 
@@ -97,7 +98,7 @@ class Value:
         return self._derive(self.code.builder.fcmp_unordered("uno", self.raw, self.raw))
 
     def take(self, lanes: Sequence[int]) -> "Value":
-        vector = _vector(INT32, len(lanes))
+        vector = vector_type(INT32, len(lanes))
         mask = ir.Constant(vector, [*lanes, *[lanes[-1]] * (vector.count - len(lanes))])
         return Value(self.code, self.code.builder.shuffle_vector(self.raw, self.raw, mask), len(lanes))
 
@@ -110,12 +111,15 @@ class Value:
 
     def sum_groups(self, size: int) -> "Value":
         """Adds up each run of `size` lanes."""
+        return self.fold_groups(size, Value.__add__)
+
+    def fold_groups(self, size: int, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
         if size == 1:
             return self
         starts, half = range(0, self.lanes, size), size // 2
         low, high = (self.take([start + shift + i for start in starts for i in range(half)]) for shift in (0, half))
-        total = (low + high).sum_groups(half)
-        return total + self.take([start + size - 1 for start in starts]) if size % 2 else total
+        total = combine(low, high).fold_groups(half, combine)
+        return combine(total, self.take([start + size - 1 for start in starts])) if size % 2 else total
 
     def as_int32(self, lanes: int = 1) -> "Value":
         """An index as a vector that holds it in every lane."""
@@ -125,11 +129,11 @@ class Value:
 
     def as_bits(self) -> "Value":
         """The integers that have the bits of these float32 numbers."""
-        return self._derive(self.code.builder.bitcast(self.raw, _vector(INT32, self.lanes)))
+        return self._derive(self.code.builder.bitcast(self.raw, vector_type(INT32, self.lanes)))
 
     def as_float(self) -> "Value":
         """Undoes `as_bits`."""
-        return self._derive(self.code.builder.bitcast(self.raw, _vector(ELEMENTS["float32"], self.lanes)))
+        return self._derive(self.code.builder.bitcast(self.raw, vector_type(ELEMENTS["float32"], self.lanes)))
 
     def in_type_of(self, other: "Value") -> "Value":
         """For floating types."""
@@ -152,6 +156,15 @@ class Value:
             series = series * rest + 1 / math.factorial(degree)
         power = (shifted.as_bits() << 23).as_float()
         return self.like(0.0).where(self < -87.0, series * power)
+
+
+def joined(first: Value, second: Value) -> Value:
+    """The lanes of one vector, and then those of the other."""
+    lanes = first.lanes + second.lanes
+    left = first.take([min(lane, first.lanes - 1) for lane in range(lanes)])
+    right = second.take([max(lane - first.lanes, 0) for lane in range(lanes)])
+    is_left = vector_type(ELEMENTS["bool"], lanes)([lane < first.lanes for lane in range(power_of_two(lanes))])
+    return left.where(Value(first.code, is_left, lanes), right)
 
 
 class SafeIndex(Value):
@@ -226,6 +239,14 @@ class Buffer:
     def full(self, lanes: int, number: float) -> Value:
         return self.code.constant(self.value_dtype, lanes, number)
 
+    def scratch(self, size: int) -> "Buffer":
+        """A single row of that size and of this type, on the thread's own stack."""
+        with self.code.builder.goto_entry_block():
+            data = self.code.builder.alloca(ir.ArrayType(ELEMENTS[self.dtype.name], size))
+        data.type = POINTER
+        data.align = CACHE_LINE
+        return replace(self, data=data, length=self.code.index(1), row_shape=(size,))
+
     def poison(self, lanes: int) -> Value:
         return self.full(lanes, math.nan if self.value_dtype.kind == "f" else -1)
 
@@ -238,7 +259,7 @@ class Buffer:
                 result.value = self.load(safe(row), start, lanes)
             return result.value
         address = self.address(row, start)
-        vector = _vector(ELEMENTS[self.dtype.name], lanes)
+        vector = vector_type(ELEMENTS[self.dtype.name], lanes)
         if lanes == vector.count:
             raw = self.code.builder.load(address, typ=vector, align=self.dtype.itemsize)
         else:
@@ -289,7 +310,7 @@ class Buffer:
 
     def _partial(self, access: str, lanes: int) -> tuple[str, ir.Constant, ir.Constant]:
         """The name, alignment and mask of a load or store that leaves the spare lanes out."""
-        vector = _vector(ir.IntType(1), lanes)
+        vector = vector_type(ir.IntType(1), lanes)
         name = f"llvm.masked.{access}.v{vector.count}{ELEMENTS[self.dtype.name].intrinsic_name}.p0"
         return name, INT32(self.dtype.itemsize), vector([lane < lanes for lane in range(vector.count)])
 
@@ -299,7 +320,7 @@ class Buffer:
 
 
 def _from_bfloat16(halves: Value) -> Value:
-    bits = replace(halves, raw=halves.code.builder.zext(halves.raw, _vector(INT32, halves.lanes)))
+    bits = replace(halves, raw=halves.code.builder.zext(halves.raw, vector_type(INT32, halves.lanes)))
     return (bits << 16).as_float()
 
 
@@ -308,7 +329,7 @@ def _to_bfloat16(value: Value) -> Value:
     bits = value.as_bits()
     rounded = bits + 0x7FFF + ((bits >> 16) & 1)
     upper = bits.like(0x7FC00000).where(value.is_nan(), rounded) >> 16
-    return replace(value, raw=value.code.builder.trunc(upper.raw, _vector(ELEMENTS["bfloat16"], value.lanes)))
+    return replace(value, raw=value.code.builder.trunc(upper.raw, vector_type(ELEMENTS["bfloat16"], value.lanes)))
 
 
 class Code:
@@ -325,7 +346,7 @@ class Code:
         return number if isinstance(number, Value) else Value(self, self.index_type(number))
 
     def constant(self, dtype: Any, lanes: int, number: float) -> Value:
-        return Value(self, _vector(ELEMENTS[np.dtype(dtype).name], lanes)(number), lanes)
+        return Value(self, vector_type(ELEMENTS[np.dtype(dtype).name], lanes)(number), lanes)
 
     def call(self, name: str, result: ir.Type, *arguments: Any) -> Value:
         """Calls a function of LLVM or of the C library."""

@@ -54,11 +54,13 @@ class Walk(abc.ABC):
         sums: Sequence[Sum] = (),
         by_column: Sequence[Buffer] = (),
         by_entry: Sequence[Buffer] = (),
+        by_edge: Sequence[tuple[Buffer, Buffer]] = (),
         unroll: int = 1,
     ) -> Iterator[tuple[Value, Value]]:
         """This thread's (entry, column) pairs of a row. The `sums` that the loop adds to are settled on the way.
 
-        The other options are hints: what the loop reads, and its stride.
+        The other options are hints: what the loop reads, and its stride. `by_edge` pairs each entry's id with the
+        buffer that it points into.
         """
 
     @abc.abstractmethod

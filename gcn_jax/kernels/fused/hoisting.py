@@ -1,0 +1,73 @@
+"""Computes the terms that depend on one end of an edge alone once for each node."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from gcn_jax.errors import InputError
+from gcn_jax.kernels.fused import terms
+from gcn_jax.kernels.fused.operation import Operand
+from gcn_jax.kernels.fused.program import RECEIVER, SENDER
+from gcn_jax.kernels.fused.terms import Term
+from gcn_jax.kernels.rows import Pattern, Rows
+
+CHEAP = frozenset({
+    "abs", "add", "broadcast_in_dim", "concatenate", "convert_element_type", "eq", "ge", "gt", "integer_pow", "le",
+    "lt", "max", "min", "mul", "ne", "neg", "pvary", "reshape", "select_n", "slice", "split", "square", "squeeze",
+    "stop_gradient", "sub", "transpose",
+})  # fmt: skip
+"""Repeating these for each edge costs less than gathering another array."""
+
+
+def with_nodes_first(
+    pattern: Pattern, function: Any, operands: Sequence[Operand]
+) -> tuple[Callable[..., list[Any]], list[Operand]]:
+    """Returns what is left of a traced function for each edge, and its operands."""
+    inputs = [Term(operand.aval, frozenset([operand.place])) for operand in operands]
+    arrays = {term: operand.array for term, operand in zip(inputs, operands, strict=True)}
+    results = terms.expand(function, inputs, final=False)
+    costly = set()
+    for term in terms.in_order(results):
+        if term.step is None:
+            continue
+        if term.step.name == "psum_invariant" or {"axis_name", "axis_index_groups"} & term.step.params.keys():
+            raise InputError("An edge function cannot exchange values between devices. Do that before or after it.")
+        if term.step.name not in CHEAP or costly.intersection(term.step.inputs):
+            costly.add(term)
+
+    def is_hoisted(term: Term) -> bool:
+        if term not in costly or term.sources not in ({SENDER}, {RECEIVER}):
+            return False
+        assert term.step is not None
+        return term.step.name not in CHEAP or term.aval.size <= max(one.aval.size for one in term.step.inputs)
+
+    read = [term for term in terms.in_order(results, is_hoisted) if term in arrays or is_hoisted(term)]
+    for place, rows in ((SENDER, pattern.by_sender), (RECEIVER, pattern.by_receiver)):
+        hoisted = [term for term in read if term not in inputs and place in term.sources]
+        if hoisted:
+            arrays.update(zip(hoisted, _for_each_node(hoisted, arrays, rows), strict=True))
+
+    def remainder(*rows: Any) -> list[Any]:
+        return list(map(jnp.asarray, terms.evaluate(results, dict(zip(read, rows, strict=True)))))
+
+    return remainder, [Operand(next(iter(term.sources)), arrays[term], term.aval) for term in read]
+
+
+def _for_each_node(hoisted: Sequence[Term], arrays: dict[Term, Any], rows: Rows) -> list[jax.Array]:
+    inputs = [term for term in terms.in_order(hoisted) if term.step is None and term.sources]
+    of_node = jax.vmap(lambda *values: terms.evaluate(hoisted, dict(zip(inputs, values, strict=True))))
+    return of_node(*(_without_unused(arrays[term], rows) for term in inputs))
+
+
+def _without_unused(array: jax.Array, rows: Rows) -> jax.Array:
+    """A node without edges may hold what the function cannot take, such as a 0 for log, and would spoil the gradient.
+
+    So it gets the row of a node that has some.
+    """
+    if array.shape[0] == 0:
+        return array
+    is_used = jnp.diff(rows.offsets) > 0
+    stand_in = jax.lax.stop_gradient(array)[jnp.argmax(is_used)]
+    return jnp.where(jnp.expand_dims(is_used, range(1, array.ndim)), array, stand_in)
