@@ -45,8 +45,8 @@ def subgraph(graph: GraphsTuple, nodes: Any) -> Subgraph:
         senders=senders[edge_ids],
         receivers=receivers[edge_ids],
         globals=graph.globals if np.size(graph.n_node) == 1 else None,
-        n_node=np.int32([len(node_ids)]),
-        n_edge=np.int32([len(edge_ids)]),
+        n_node=np.array([len(node_ids)], np.int32),
+        n_edge=np.array([len(edge_ids)], np.int32),
     )
     return Subgraph(part, node_ids, edge_ids)
 

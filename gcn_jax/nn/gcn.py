@@ -69,7 +69,12 @@ class GCN(Stack):
     def convolve(self, operator: Any, x: Any, layer: Layer) -> jax.Array:
         if operator is None:
             return Linear(layer.features, self.bias, name=layer.name)(x)
-        return GCNConv(layer.features, self.bias, True, bool(self.use_edge_features), name=layer.name)(operator, x)
+        if not self.use_edge_features:
+            return GCNConv(layer.features, self.bias, name=layer.name)(operator, x)
+        # These messages end in a ReLU, which outputs must not.
+        convolution = GCNConv(self.hidden if layer.last else layer.features, self.bias, True, True, name=layer.name)
+        out = convolution(operator, x)
+        return Linear(layer.features, self.bias, name=f"linear_{layer.name}")(out) if layer.last else out
 
 
 class RuleGCN(GCN):

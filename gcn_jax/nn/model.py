@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -136,7 +135,7 @@ def reads_edge_features(module: Any) -> bool:
     return traits_of(type(module)).reads_edge_features or bool(setting_of(module, "use_edge_features"))
 
 
-def memo_key(model: Model) -> Hashable:
+def memo_key(model: Model) -> Any:
     """Returns what stands for `model.prepare`, or False for a user's code, which may read anything."""
     traits = traits_of(type(model))
     if traits.name is None or model.depends_on_node_order:

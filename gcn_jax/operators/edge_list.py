@@ -125,7 +125,7 @@ def read_edges(graph: GraphsTuple | Operator, weights: Any, edge_mask: Any, num_
         ends = xp.asarray(graph.senders), xp.asarray(graph.receivers)
         live = (ends[0] < graph.shape[1]) | (ends[1] < graph.shape[0])
         ids = xp.asarray(graph.edge_ids)
-        carried = graph.n_node, graph.bipartite, graph.edge_features, graph.num_edges
+        carried: Any = graph.n_node, graph.bipartite, graph.edge_features, graph.num_edges
         return EdgeList(*ends, values, ids, live, graph.shape, True, *carried)
     count = count_nodes(graph, num_nodes)
     senders, receivers, valid = checked_ends(graph, count)

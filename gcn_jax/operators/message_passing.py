@@ -74,8 +74,8 @@ def message_passing(
     >>> print(message_passing(operator, lambda s, r, _: jnp.abs(s - r), senders=x, receivers=x))
     [0. 0. 4.]
     """
-    names = [reduce] if isinstance(reduce, str) or not isinstance(reduce, Sequence) else list(reduce)
-    for name in names or [reduce]:
+    names: list[Any] = [reduce] if isinstance(reduce, str) or not isinstance(reduce, Sequence) else list(reduce)
+    for name in names or [None]:
         check_choice("reduce", name, REDUCTIONS)
     call = _Call(operator, message, senders, receivers, edges)
     passes = list(dict.fromkeys("sum" if name == "mean" else name for name in names))
@@ -112,7 +112,7 @@ def map_edges(
     """
     call = _Call(operator, function, senders, receivers, edges)
     place = ENTRY if isinstance(edges, PerEntry) else EDGE
-    if place == EDGE and call.edges.count is None:
+    if place == EDGE and call.edges.num_edges is None:
         raise InputError(
             "This operator does not know how many edges its graph has. Pass edges with a row for each of them, or "
             "edges=PerEntry(None) for results in the operator's own order."

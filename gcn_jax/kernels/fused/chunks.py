@@ -87,7 +87,7 @@ def _reduced(result: Result, total: Any, values: list[jax.Array], places: dict[s
     if result.place == MAXIMUM:
         return total.at[chunk.rows].max(value, **DROPPING)
     if result.place == ARGMAX:
-        return _with_winners(*total, value, chunk)
+        return _with_winners(total[0], total[1], value, chunk)
     return total.at[places[result.place]].set(value, **DROPPING)
 
 

@@ -107,9 +107,7 @@ class Body:
         operation = instruction.operation
         lanes = self._span(instruction.lanes, tile)[1]
         if operation == "constant":
-            number = {"True": 1, "False": 0}.get(instruction.detail) if instruction.dtype == "bool" else None
-            if number is None:
-                number = (float if instruction.dtype == "float32" else int)(instruction.detail)
+            number = (float if instruction.dtype == "float32" else int)(instruction.detail)
             return self.walk.code.constant(instruction.dtype, lanes, number)
         if operation == "take":
             return functools.reduce(joined, inputs).take(instruction.detail[:lanes])

@@ -28,7 +28,7 @@ def with_nodes_first(
     inputs = [Term(operand.aval, frozenset([operand.place])) for operand in operands]
     arrays = {term: operand.array for term, operand in zip(inputs, operands, strict=True)}
     results = terms.expand(function, inputs, final=False)
-    costly = set()
+    costly: set[Term] = set()
     for term in terms.in_order(results):
         if term.step is None:
             continue

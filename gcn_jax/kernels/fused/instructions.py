@@ -129,7 +129,7 @@ class _Writer:
         aval = term.aval
         step = term.step
         if term.is_uniform:
-            return self._add("constant", [], aval, repr(term.value.item()))
+            return self._add("constant", [], aval, _as_text(term.value))
         if step is None:
             place, array = self._program.operands[term] if term.sources else (SHARED, jnp.asarray(term.value)[None])
             return self._add("input", [], aval, self._operand(place, array.reshape(array.shape[0], aval.size)))
@@ -159,7 +159,7 @@ class _Writer:
             return positions[0]
         like = jax.ShapeDtypeStruct((len(lanes),), inputs[0].aval.dtype)
         if len(inputs) == 1 and inputs[0].is_uniform:
-            return self._add("constant", [], like, repr(inputs[0].value.item()))
+            return self._add("constant", [], like, _as_text(inputs[0].value))
         return self._add("take", positions, like, tuple(lanes))
 
     def _product(self, step: Step, aval: Any) -> int:
@@ -194,6 +194,11 @@ class _Writer:
         return self._add("fold", [products], aval, "add")
 
 
+def _as_text(number: np.generic) -> str:
+    """As a number, NaN would never equal itself, and -0.0 would equal 0.0."""
+    return repr(float(number) if number.dtype.kind == "f" else int(number))  # type: ignore[arg-type, call-overload]
+
+
 def _broadcast(params: Any, term: Term, lanes: np.ndarray) -> np.ndarray:
     added = [axis for axis in range(term.aval.ndim) if axis not in params["broadcast_dimensions"]]
     return np.broadcast_to(np.expand_dims(lanes, added), term.aval.shape)
@@ -218,7 +223,7 @@ def _pad(params: Any, term: Term, lanes: np.ndarray, filler: np.ndarray) -> np.n
     return padded
 
 
-MOVEMENTS: dict[str, Callable[..., np.ndarray]] = {
+MOVEMENTS: dict[str, Any] = {
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda params, term, *lanes: np.concatenate(lanes, params["dimension"]),
     "pad": _pad,

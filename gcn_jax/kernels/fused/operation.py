@@ -34,11 +34,11 @@ _TRANSPOSED = {SENDER: RECEIVER, RECEIVER: SENDER}
 
 
 class Edges(NamedTuple):
-    """A pattern, with each entry's place among the graph's `count` edges."""
+    """A pattern, with each entry's place among the graph's `num_edges` edges."""
 
     pattern: Pattern
     ids: jax.Array
-    count: int | None = None
+    num_edges: int | None = None
 
 
 class Operand(NamedTuple):
@@ -73,7 +73,7 @@ def trace(
         opened = jax.make_jaxpr(lambda *rows: jax.core.eval_jaxpr(jaxpr, rows[:count], *rows[count:]))
         closed = opened(*(operand.aval for operand in operands))
     places = tuple(operand.place for operand in operands)
-    return EdgeFunction(closed, places, tuple(outputs), edges.count), [operand.array for operand in operands]
+    return EdgeFunction(closed, places, tuple(outputs), edges.num_edges), [operand.array for operand in operands]
 
 
 def _bind(edges: Edges, function: EdgeFunction, arrays: Sequence[Any]) -> list[jax.Array]:
@@ -185,7 +185,7 @@ def _transpose(cotangents: Any, *args: Any, layout: Any, function: EdgeFunction,
     if by_sender and RECEIVER not in places.values():
         by_sender = list(places)
     by_receiver = [position for position in places if position not in by_sender]
-    gradients = {}
+    gradients: dict[int, jax.Array] = {}
     for wanted, swapped in ((by_receiver, {}), (by_sender, _TRANSPOSED)):
         if wanted:
             arrays = apply(

@@ -67,7 +67,7 @@ def expand(function: core.ClosedJaxpr, inputs: Sequence[Term], final: bool) -> l
     def read(atom: Any) -> Term:
         if not isinstance(atom, core.Literal):
             return terms[atom]
-        value = np.asarray(atom.val, atom.aval.dtype)
+        value = np.asarray(atom.val, atom.aval.dtype)  # type: ignore[attr-defined]
         return Term(atom.aval, value=value[()])
 
     for equation in jaxpr.eqns:

@@ -121,7 +121,9 @@ def available() -> bool:
 def _probe(card: Any) -> None:
     """Adds two numbers. Compiling alone would prove little, since XLA loads PTX at the first execution."""
     zeros = np.zeros(2, np.int32)
-    rows, values = jax.device_put((Rows(np.int32([0, 2]), zeros, zeros), np.float32([[1], [2]])), card)
+    rows, values = jax.device_put(
+        (Rows(np.array([0, 2], np.int32), zeros, zeros), np.array([[1], [2]], np.float32)), card
+    )
     total = jax.ShapeDtypeStruct((1, 1), np.float32)
     add = jax.jit(lambda rows, values: run(loops.edge_sum, rows, [values], [total])[0])
     if jax.device_get(add(rows, values)).item() != 3:

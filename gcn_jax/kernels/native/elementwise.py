@@ -85,7 +85,7 @@ def _erfcx_coefficients() -> list[float]:
     from scipy.special import erfcx
 
     series = np.polynomial.Chebyshev.interpolate(lambda u: erfcx(2 / (u + 0.5) - 2) / (u + 0.5), 11, (-0.5, 0.5))
-    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return list(map(float, series.convert(kind=np.polynomial.Polynomial).coef))
 
 
 def erfc(x: Value) -> Value:
