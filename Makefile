@@ -7,31 +7,34 @@ ARM ?= .venv-arm
 UV ?= .venv-uv
 BIN = $(VENV)/bin
 
-.PHONY: run test test-all test-latest test-oldest test-arm device lint parity bench reproduce clean
+.PHONY: run test test-thorough test-all test-latest test-oldest test-arm device lint parity bench reproduce clean
 
 run: $(VENV)/installed  ## Train on built-in data beside a graph-blind baseline, and draw a picture
 	RESULTS=out $(BIN)/python -m experiments.quickstart
 
 # The tests spend most of their time compiling.
-test test-latest test-oldest test-arm: export XLA_FLAGS += --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
+test test-thorough test-latest test-oldest test-arm: export XLA_FLAGS += --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
 
 test: $(VENV)/installed
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow and not thorough"
+
+test-thorough: $(VENV)/installed  ## The tests that take seconds each, which CI runs too
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "thorough and not slow"
 
 test-all: $(VENV)/installed  ## Also the longer reproductions of papers
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 test-latest: $(LATEST)/installed  ## The core tests on Python 3.12, with the newest release of every dependency
 	$(LATEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "$(CORE_NAMES)"
-CORE_TESTS = tests/test_kernels.py tests/test_training.py tests/test_own_models.py
+CORE_TESTS = tests/test_kernels.py tests/test_training.py tests/test_own_models.py tests/test_message_passing.py
 CORE_NAMES = value_and_gradients or hessian or platform or plain_dense or edited_global or differ_in_an_array or nnx_class
 
 test-oldest: $(OLDEST)/installed  ## The core tests, with every dependency at its lower bound
 	$(OLDEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "$(CORE_NAMES)"
 
 test-arm: $(ARM)/installed  ## The kernels on an emulated aarch64. Needs Debian's qemu-user-static and mmdebstrap
-	$(ARM)/python -m pytest -q -m "not slow" $(KERNEL_TESTS)
-KERNEL_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels dense dropout large_builds threads))
+	$(ARM)/python -m pytest -q -m "not slow and not thorough" $(KERNEL_TESTS)
+KERNEL_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels dense dropout large_builds threads message_passing))
 
 device: $(VENV)/installed  ## Test the kernels on whatever device JAX finds, and time them
 	$(BIN)/pytest -q tests/test_kernels.py tests/test_gpu_kernels.py
@@ -55,7 +58,7 @@ reproduce: $(VENV)/installed  ## Rewrite the tables and pictures in experiments/
 EXPERIMENTS ?= kipf_table2 kipf_table3 karate depth graph_size leaderboard best_recipes \
 	spectral_pictures chebnet_mnist spatial_models own_graph graph_classification link_prediction \
 	text_classification skeletons label_graph retrieval abnormal_users sampling large_graph equinox_model contrastive \
-	relations
+	relations molecules
 
 clean:
 	rm -rf $(VENV) $(PEERS) $(LATEST) $(OLDEST) $(ARM) $(UV) out

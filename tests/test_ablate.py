@@ -41,6 +41,7 @@ def no_plots(monkeypatch):
     monkeypatch.setattr("gcn_jax.ablation.sweep.save_ablation", lambda *arguments: None)
 
 
+@pytest.mark.thorough
 def test_a_seed_gives_the_same_bits_alone_and_in_a_sweep(tmp_path):
     table = gj.ablate(DATA, VARY, seeds=3, out=tmp_path, **QUICK)
     for row in table.rows:
@@ -63,6 +64,7 @@ def test_a_numeric_grid_compiles_once(caplog, request):
     assert sum("Finished XLA compilation of jit(advance)" in line for line in caplog.messages) == 1
 
 
+@pytest.mark.thorough
 def test_memory_does_not_grow_with_the_number_of_runs():
     plan = make_plan(DATA, gj.Settings(seeds=200, epochs=2), {})
     seen, arrays = [], []
@@ -73,6 +75,7 @@ def test_memory_does_not_grow_with_the_number_of_runs():
     assert max(arrays) < min(arrays) + 60 * driver.cores()
 
 
+@pytest.mark.thorough
 def test_vmapped_runs_agree_and_each_stops_on_its_own():
     plan = make_plan(DATA, gj.Settings(seeds=5, learning_rate=0.1, **QUICK), {})
     single, grouped = (
@@ -100,6 +103,7 @@ def test_statistics_agree_with_scipy_and_the_winner_is_chosen_on_validation():
     assert table.winner() is winner
 
 
+@pytest.mark.thorough
 def test_splits_are_pooled_and_each_counts_once():
     data = DATA.with_splits(*(gj.datasets.random_split(DATA.labels, seed=seed) for seed in range(3)))
     row = gj.ablate(data, {"model": ["mlp"]}, splits="all", seeds=2, **QUICK).rows[0]
@@ -141,6 +145,7 @@ def random_walk(graph):
     return gj.normalized_adjacency(graph, normalization="random_walk")
 
 
+@pytest.mark.thorough
 def test_a_users_module_or_rule_is_a_row():
     table = gj.ablate(
         DATA, rows=[{"normalization": "random_walk"}, {"model": random_walk}, {"model": Own}], seeds=2, **QUICK
@@ -163,7 +168,7 @@ def test_a_users_module_or_rule_is_a_row():
         ({"model": "gcn,gta"}, {}, "choose one of .*'gcn'.* Did you mean gat"),
         ({"model": "gat,gcn"}, {"heads": 2}, "heads has no effect on the model gcn"),
         ({"decay_layers": ["0", "7"]}, {}, "decay_layers is '7'"),
-        ({"residual": [False, True]}, {}, "fewer than 3 layers"),
+        ({"residual": [False, True]}, {}, "width of its input"),
         ({"dropout": [0.1]}, {"test": "false"}, "must be of type bool"),
         ({"dropout": [0.1]}, {"optimizer": ["adam"]}, "optimizer is"),
         ({"seeds": [1, 2]}, {}, "shared by all rows"),
@@ -211,6 +216,7 @@ def test_a_folder_is_never_mixed_in_or_overwritten(tmp_path, no_plots):
         gj.ablate(DATA, VARY, out=tmp_path, **QUICK)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 @without_accelerator
 def test_after_a_kill_the_same_command_ends_with_the_same_table(tmp_path, stop):
@@ -240,6 +246,7 @@ def test_after_a_kill_the_same_command_ends_with_the_same_table(tmp_path, stop):
     assert (tmp_path / "table.csv").read_text() == whole.to_csv()
 
 
+@pytest.mark.thorough
 def test_a_toml_file_equals_the_flags(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(gj, "cache_compilations", lambda: None)
     text = 'dataset = "blocks:100"\r\nseeds = 2\r\nepochs = 5\r\n[vary]\r\nbias = [true, false]\r\n'

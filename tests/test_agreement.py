@@ -108,6 +108,7 @@ def check_agreement(result, own_model):
     close(saved, expected, 1e-3)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("task", "model"), [pair if pair in QUICK else pytest.param(*pair, marks=pytest.mark.slow) for pair in PAIRS]
 )
@@ -121,6 +122,7 @@ def interrupt(epoch, figures):
         raise KeyboardInterrupt
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("pair", "seed"), list(zip(random.Random(0).sample(PAIRS, 3), (0, 7, 991), strict=True)), ids=str
 )
@@ -155,6 +157,7 @@ except gj.InputError as error:
 """
 
 
+@pytest.mark.thorough
 def test_own_code_on_several_devices_is_that_on_one(monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     done = subprocess.run(
@@ -228,6 +231,7 @@ def test_every_setting_is_tried():
     assert OTHER_VALUES.keys() | TESTED_ELSEWHERE == {field.name for field in dataclasses.fields(gj.Settings)}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("base", "name"), random.Random(0).sample(list(itertools.product(BASES, OTHER_VALUES)), 20))
 def test_a_setting_is_refused_or_changes_the_result(base, name):
     check_effect(base, name)

@@ -73,6 +73,7 @@ class Mine(gj.nn.Stack):
         return gj.message_passing(operator, lambda s, r, _: jnp.tanh(s - r), *[linen.Dense(layer.features)(x)] * 2)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "options",
     [
@@ -117,6 +118,7 @@ def test_a_polynomial_filter_has_its_basis_response(basis):
     close(gj.spectral.filter_signal(laplacian, gj.spectral.polynomial_response(coefficients, basis), x), expected, 1e-3)
 
 
+@pytest.mark.thorough
 def test_a_trained_filter_is_filter_signal_with_its_response():
     result = gj.train(NODES, model="filter", layers=1, order=4, epochs=10)
     model, variables = result.model, result.best.variables
@@ -139,6 +141,7 @@ def test_a_poly_model_of_the_first_release_keeps_its_powers_of_the_laplacian(tmp
     close(gj.load_model(tmp_path / "old").predict(NODES).probabilities, jax.nn.softmax(result.best.outputs), 1e-3)
 
 
+@pytest.mark.thorough
 def test_a_graph_is_built_once_and_again_after_any_change_in_place(monkeypatch):
     from gcn_jax.nn import polynomial
 
@@ -160,6 +163,7 @@ def test_a_graph_is_built_once_and_again_after_any_change_in_place(monkeypatch):
     assert place not in [key[0] for key in memo._entries]
 
 
+@pytest.mark.thorough
 def test_random_numbers_from_the_kernel_have_jaxs_bits():
     def draws(key):
         keys = jax.random.split(jax.random.fold_in(key, 7), 3)

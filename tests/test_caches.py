@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import filelock
+import pytest
 from test_sampling import ogb_folder
 
 import gcn_jax as gj
@@ -15,6 +16,7 @@ from gcn_jax.cli import main
 SAMPLED = "train --dataset blocks:200 --model sage --layers 1 --fanout 3 --epochs 2 --json"
 
 
+@pytest.mark.thorough
 def test_runs_that_share_an_empty_a_damaged_or_a_blocked_cache_agree(tmp_path):
     def start(cache):
         variables = os.environ | {"GCN_JAX_CACHE": str(cache), "NUMBA_CACHE_DIR": str(tmp_path / "cache/numba")}
@@ -32,6 +34,7 @@ def test_runs_that_share_an_empty_a_damaged_or_a_blocked_cache_agree(tmp_path):
     assert len({(str(json.loads(out)["validation"]), err) for out, err in outputs}) == 1
 
 
+@pytest.mark.thorough
 def test_a_converted_folder_is_made_again_or_elsewhere(tmp_path, monkeypatch):
     monkeypatch.setenv("GCN_JAX_CACHE", str(tmp_path / "cache"))
     gj.datasets.load(folder := ogb_folder(tmp_path / "ogb"))

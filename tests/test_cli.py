@@ -16,6 +16,7 @@ def command(*arguments, python=()):
     )
 
 
+@pytest.mark.thorough
 def test_json_is_the_python_result_and_an_earlier_one_is_kept(tmp_path):
     arguments = [
         "train",
@@ -58,12 +59,14 @@ def test_a_mistake_exits_2_without_a_traceback(flags, message):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.thorough
 def test_divergence_exits_1():
     done = command("train", "--dataset", "karate", "--optimizer", "sgd", "--learning-rate", 1e30)
     assert done.returncode == 1
     assert "non-finite" in done.stderr
 
 
+@pytest.mark.thorough
 def test_a_file_name_stays_text(tmp_path):
     path = tmp_path / "$\\bad{$[red]\x1b[31m.npz"
     np.savez(tmp_path / "plain.npz", edge_index=[range(9), range(1, 10)], y=[0] * 5 + [1] * 5)
@@ -80,5 +83,6 @@ def test_help_loads_no_jax():
     assert " jax\n" not in done.stderr
 
 
+@pytest.mark.thorough
 def test_datasets_are_listed():
     assert {"cora", "karate", "digits"} < {line.split()[0] for line in command("datasets").stdout.splitlines()}

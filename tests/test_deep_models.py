@@ -36,6 +36,7 @@ def test_residuals_and_layer_norm():
     close(logits, dense_layer(MATRIX @ x, params["layer_3"]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "model", [gj.nn.GCN(3, norm="batch", edge_dropout=0.3), gj.nn.GRAND(3, norm="batch", input_dropout=0.2)]
 )
@@ -62,12 +63,14 @@ def test_drop_edge_takes_both_directions_and_normalises_what_is_left():
     close(with_ones(model, DATA.graph, np.ones(200), train=True), np.ones(200))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("model", ["gcn", "gat", "sage", "monet", "cheb", "sgc"])
 def test_every_option_at_once_trains(model):
     deep = {} if model == "sgc" else {"layers": 3, "hidden": 8, "residual": True, "norm": "batch"}
     assert gj.train(DATA, model=model, edge_dropout=0.2, epochs=60, **deep).test.mean > 0.6
 
 
+@pytest.mark.thorough
 def test_pruning_keeps_residuals_and_layer_norm():
     unpruned = type("Unpruned", (gj.nn.GCN,), {"one_hop": False})
     data = DATA.with_splits(gj.datasets.random_split(DATA.labels, train=1, validation=5))
@@ -121,6 +124,7 @@ def test_grand_with_a_norm_applies_it_before_both_layers():
     close(logits[:, 1], dense_layer(standardised(hidden), variables["params"]["layer_1"]), 1e-3)
 
 
+@pytest.mark.thorough
 def test_the_consistency_loss_and_other_decay_reach_the_weights():
     def kernel(**options):
         return gj.train(DATA, model="grand", epochs=20, stopping="plateau", decay_layers="0", **options).best.variables[
@@ -152,6 +156,7 @@ def test_more_data_sets_by_name(data_folder, name, nodes, pairs, splits, metric)
     )
 
 
+@pytest.mark.thorough
 def test_the_best_recipe_picks_its_model_and_yields_to_flags(data_folder):
     settings = gj.train("cora", recipe="best", epochs=2).settings.given()
     assert settings == settings | BEST["cora"] | {"epochs": 2}

@@ -30,6 +30,7 @@ def operands(rows, inner, out, seed=0):
     return [jnp.asarray(normal(*shape, seed=seed + place)) for place, shape in enumerate(shapes)]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("rows", "inner", "out"), [(5, 1, 1), (101, 13, 40), (4099, 17, 150), (301, 130, 7)])
 def test_value_and_gradients(rows, inner, out):
     given, cotangent = operands(rows, inner, out), normal(rows, out, seed=9)
@@ -41,12 +42,14 @@ def test_value_and_gradients(rows, inner, out):
     close(both(*given), (plain(x, y, first, second, bias), gradients), 1e-3)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("avx512", "out"), [(False, 43), (True, 107)])  # A kernel is compiled once for each width.
 def test_as_on_either_kind_of_processor(avx512, out, monkeypatch):
     monkeypatch.setattr(machine, "has_masks", lambda: avx512)
     test_value_and_gradients(203, 11, out)
 
 
+@pytest.mark.thorough
 def test_every_transform():
     given, tangents = operands(20, 4, 5), operands(20, 4, 5, seed=7)
 

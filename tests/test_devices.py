@@ -34,6 +34,7 @@ def custom_calls(text):
     return set(re.findall(r'custom_call @"?([^"(]+)', text)) - XLA_OWN
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("model", MODELS)
 def test_every_training_step_exports_for_gpu_and_tpu(model):
     step, seed = step_and_arguments(model=model, precision="bfloat16")
@@ -47,6 +48,7 @@ def test_the_check_notices_a_callback():
     assert custom_calls(callback.trace(jnp.ones(1)).lower().as_text())
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("model", ["gcn", "gat"])
 def test_a_trained_model_exports_and_gives_the_same_logits(model):
     result = gj.train(DATA, model=model, epochs=5)
@@ -68,6 +70,7 @@ def test_bfloat16_is_summed_in_float32(implementation):
     close(total, [[4096] * 4])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("data", [DATA, "karate"])
 def test_bfloat16_trains_like_float32_and_keeps_float32_weights(data):
     half, full = (gj.train(data, epochs=20, precision=precision).best for precision in ("bfloat16", None))

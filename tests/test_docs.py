@@ -21,6 +21,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -52,6 +53,7 @@ def write_the_files_that_pages_name(page, data_folder):
         Path("sweep.toml").write_text("epochs = 2\n" + toml.replace("seeds = 20", "seeds = 1"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_a_pages_commands_run(page, tmp_path, monkeypatch, data_folder):
     """For two epochs. Those for a cluster must get as far as looking for it, and `test_spread` runs their like."""
@@ -82,6 +84,7 @@ def test_links_lead_to_files_and_headings():
             assert heading in anchors, page
 
 
+@pytest.mark.thorough
 def test_docstring_examples():
     names = [module.name for module in pkgutil.walk_packages(gj.__path__, "gcn_jax.") if "__main__" not in module.name]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]

@@ -38,6 +38,7 @@ def test_sparse_features_get_the_dense_mask():
     close(dropout(KEY, gj.sparse_features(x, node_ids=ids), 0.5).to_dense(), dropout(KEY, x, 0.5)[ids])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("rows", [5, 2000])
 @pytest.mark.parametrize("relu", [False, True])
 def test_derivatives_are_those_of_a_fixed_mask(rows, relu):

@@ -94,6 +94,7 @@ def told_by_edges():
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "options",
     [
@@ -233,6 +234,7 @@ def test_a_damaged_ogb_file_is_refused(tmp_path, name, content):
         gj.datasets.load(folder)
 
 
+@pytest.mark.thorough
 def test_molecules_train_with_embeddings_and_predict_from_their_folder(tmp_path):
     folder = write_molecules(tmp_path / "molecules", ["1,", ",0", "0,1", "1,0"] * 3)
     result = gj.train(folder, epochs=3, layers=2, hidden=8, virtual_node=True, metric="micro_f1")

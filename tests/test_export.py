@@ -23,6 +23,7 @@ def reloaded(exported):
     return jax.export.deserialize(exported.serialize())
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [{}, *(pytest.param(one, marks=thorough) for one in VARIANTS)], ids=str)
 def test_a_model_of_nodes(options, tmp_path):
     gj.save(gj.train(DATA, epochs=3, **options), tmp_path)
@@ -34,6 +35,7 @@ def test_a_model_of_nodes(options, tmp_path):
         close(jax.nn.softmax(outputs), model.predict(graph).probabilities, 1e-3)
 
 
+@pytest.mark.thorough
 @thorough
 @pytest.mark.parametrize("options", [{"model": "gin"}, {"model": "cheb", "readout": "max"}], ids=str)
 def test_a_model_of_whole_graphs(options):
@@ -47,6 +49,7 @@ def test_a_model_of_whole_graphs(options):
         close(jax.nn.softmax(outputs), model.predict(molecules[:count]).probabilities, 1e-3)
 
 
+@pytest.mark.thorough
 def test_the_module_exports_with_symbolic_shapes_of_the_users_own():
     module = gj.nn.GAT(3)
     variables = module.init(jax.random.key(0), DATA.graph, DATA.graph.nodes)

@@ -50,6 +50,7 @@ def test_bipartite_input():
     close(with_ones(gj.nn.GCNConv(1), gj.bipartite([0, 1, 2], [0, 0, 1], (2, 3)), X), [3, 4])
 
 
+@pytest.mark.thorough
 def test_sparse_and_absent_features_equal_their_dense_forms():
     graph, model = random_graph(), gj.nn.GCN(3, layers=3)
     x = normal(9, 9) * (normal(9, 9, seed=1) > 0.5)
@@ -92,6 +93,7 @@ def test_a_graph_inside_jit_is_sorted_once_for_the_whole_model():
     )  # By receiver and by sender.
 
 
+@pytest.mark.thorough
 def test_an_isolated_node_has_finite_gradients():
     def total(weights, x):
         return jnp.sum(gj.normalized_adjacency(PAIR_AND_ONE, weights=weights, self_loops="keep") @ x)

@@ -102,6 +102,7 @@ def test_kernel(name, operator):
         close(bridge.run(getattr(loops, name), rows, operands, [expected])[0], expected, 1e-3)
 
 
+@pytest.mark.thorough
 def test_attention_with_dropout(operator):
     pattern, count = operator.pattern, operator.shape[0]
     mask = make_mask(jax.random.key(0), 0.3, operator.edge_ids, jnp.float32)
@@ -126,6 +127,7 @@ EDGE_FUNCTIONS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", EDGE_FUNCTIONS)
 def test_edge_functions(name, operator, monkeypatch):
     """Each call that the value and the gradient make runs on the GPU's walk and in chunks. Its PTX is made too."""

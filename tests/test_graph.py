@@ -36,6 +36,7 @@ def test_counts_at_odds_with_the_arrays_are_refused(change):
         gj.normalized_adjacency(PATH._replace(**change))
 
 
+@pytest.mark.thorough
 def test_an_index_that_would_land_in_the_next_graph_is_caught():
     stray = PAIR._replace(receivers=np.array([2, 0]))
     with pytest.raises(gj.InputError, match="Graph 0 of the batch: Edge 0 has receiver 2"):

@@ -58,6 +58,7 @@ def test_folds_are_stratified_and_test_every_graph_once():
         assert abs(labels[fold.test].sum() - labels.sum() / 10) < 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("model", ["gcn", "cheb", "monet"])
 def test_every_graph_counts_once_in_loss_and_metric(model):
     options = {"learning_rate": 0.0, "epochs": 1, "batch_size": 4, "norm": "none", "readout": "sum", "layers": 2}
@@ -71,6 +72,7 @@ def test_every_graph_counts_once_in_loss_and_metric(model):
     assert result.best.test == pytest.approx(np.mean((logits.argmax(1) == DATA.labels)[32:]), abs=1e-6)
 
 
+@pytest.mark.thorough
 def test_a_packed_batch_has_the_gradients_of_the_same_graphs_batched_on_the_host():
     plan = make_plan(DATA, gj.Settings(), {"model": "gin", "batch_size": 8, "layers": 2, "hidden": 4})
     whole, ids = loaders_for(plan).whole, [7, 0, 5, 1]
@@ -93,8 +95,9 @@ def test_a_packed_batch_has_the_gradients_of_the_same_graphs_batched_on_the_host
     )
 
 
+@pytest.mark.thorough
 def test_the_default_runs_ten_folds_and_a_saved_model_predicts_on_new_graphs(tmp_path):
-    result = gj.train(GRAPHS, epochs=25)
+    result = gj.train(GRAPHS, model="gcn", epochs=25)
     assert [run.split for run in result.runs] == list(range(10))
     assert result.test.mean > 0.75
     widths = {name: layer["kernel"].shape[1] for name, layer in result.best.variables["params"].items()}
@@ -106,6 +109,7 @@ def test_the_default_runs_ten_folds_and_a_saved_model_predicts_on_new_graphs(tmp
     close(prediction.embeddings[::-1], result.embeddings())
 
 
+@pytest.mark.thorough
 def test_graph_regression_is_in_the_targets_units():
     targets = np.array([1e6 + 1e4 * graph.nodes.mean() for graph in GRAPHS[3:]])
     data = gj.datasets.Graphs(GRAPHS[3:], targets, task="regression")
@@ -115,6 +119,7 @@ def test_graph_regression_is_in_the_targets_units():
     assert result.test_scores["mae"].mean < 0.6 * targets.std()
 
 
+@pytest.mark.thorough
 def test_an_ablation_pools_the_folds():
     table = gj.ablate(GRAPHS, {"learning_rate": [0.001, 0.01]}, epochs=2, test=False)
     assert [len(row.runs) for row in table.rows] == [10, 10]
@@ -165,6 +170,7 @@ def test_a_malformed_tu_folder_names_the_file(tmp_path, part, text, message):
         gj.datasets.load(tu_folder(tmp_path, **{part: text}))
 
 
+@pytest.mark.thorough
 def test_the_commands_match_the_labels_of_new_unlabelled_graphs(tmp_path):
     old, out = tu_folder(tmp_path / "old"), tmp_path / "model"
     assert main(f"train --dataset {old} --model gin --layers 1 --epochs 2 --out {out}".split()) == 0

@@ -88,6 +88,7 @@ def test_value_and_gradients(name, kind, implementation):
     matches_in_float64(function, formula, *operands)
 
 
+@pytest.mark.thorough
 @every_primitive
 @pytest.mark.parametrize(("heads", "width"), [(1, 1), (1, 7), (8, 8), (3, 100), (1, 256), (2, 600), (70, 5), (300, 1)])
 def test_every_way_of_tiling_a_row(name, heads, width):
@@ -103,6 +104,7 @@ def test_float64(name, implementation):
         close(value_and_gradients(function, *operands), value_and_gradients(formula, *operands), 1e-11)
 
 
+@pytest.mark.thorough
 @every_primitive
 def test_jvp_and_hessian_vector_product(name, implementation):
     function, formula, operands = case(name, make_operator("masked", implementation))
@@ -120,6 +122,7 @@ def test_jvp_and_hessian_vector_product(name, implementation):
     close(*(jax.jit(functools.partial(derivatives, f))() for f in (function, formula)), 1e-3)
 
 
+@pytest.mark.thorough
 @every_primitive
 def test_vmap_over_any_operands(name, implementation):
     function, formula, operands = case(name, make_operator("rectangular", implementation))
@@ -131,6 +134,7 @@ def test_vmap_over_any_operands(name, implementation):
         matches_in_float64(jax.vmap(function, axes), jax.vmap(formula, axes), *batched, tolerance=1e-3)
 
 
+@pytest.mark.thorough
 @every_primitive
 def test_vmap_over_graphs(name, implementation):
     graphs = [random_graph(seed) for seed in range(3)]
@@ -141,6 +145,7 @@ def test_vmap_over_graphs(name, implementation):
     close(out, np.stack([case(name, build(graph))[1](*operands) for graph in graphs]))
 
 
+@pytest.mark.thorough
 @every_primitive
 def test_scan(name, implementation):
     function, formula, operands = case(name, make_operator("masked", implementation))
@@ -155,6 +160,7 @@ def test_scan(name, implementation):
     close(*(value_and_gradients(scanned(f), np.float32(1)) for f in (function, formula)), 1e-3)
 
 
+@pytest.mark.thorough
 @every_primitive
 @native_only
 def test_threaded_kernels_called_from_many_threads_give_the_same_bits(name):
@@ -171,6 +177,7 @@ def test_threaded_kernels_called_from_many_threads_give_the_same_bits(name):
         assert len(set(pool.map(lambda _: hash(np.asarray(tuned(*operands)).tobytes()), range(12)))) == 1
 
 
+@pytest.mark.thorough
 @every_primitive
 @pytest.mark.parametrize("garbage", [-1, 2**31 - 1, 11])
 def test_a_corrupt_operator_cannot_read_out_of_bounds(name, garbage):
@@ -205,6 +212,7 @@ def test_no_buffer_of_edges_times_width(name, kind="auto"):
     )
 
 
+@pytest.mark.thorough
 @every_primitive
 def test_the_portable_form_takes_entries_in_chunks(name, monkeypatch):
     monkeypatch.setattr(portable, "CHUNK_ELEMENTS", 30)
@@ -222,7 +230,7 @@ def test_each_platform_gets_its_own_kernels(name):
     traced = jax.jit(function).trace(*operands)
     cpu, gpu, tpu = (traced.lower(lowering_platforms=(platform,)).as_text() for platform in ("cpu", "cuda", "tpu"))
     assert '@"gcn_jax.' in cpu and '@"gcn_jax.' not in gpu and "custom_call" not in tpu
-    assert ("xla.gpu.ptx" in gpu) == (not name.startswith("edge_") or name == "edge_softmax")
+    assert ("xla.gpu.ptx" in gpu) == (not name.startswith("edge_") or name in ("edge_softmax", "edge_score"))
     assert (
         "custom_call" not in jax.jit(case(name, make_operator("rectangular", "portable"))[0]).lower(*operands).as_text()
     )
@@ -248,7 +256,8 @@ def test_where_the_kernels_cannot_load_the_portable_form_runs_with_one_warning(m
 
 @pytest.mark.parametrize("width", [pytest.param(32, marks=pytest.mark.slow), 40])
 @cpu_only
-def test_a_wide_sum_taken_in_slices(width):
+def test_a_wide_sum_taken_in_slices(width, monkeypatch):
+    monkeypatch.setattr("gcn_jax.kernels.cpu.loops._slices_fit", lambda senders, size: True)
     graph = gj.datasets.block_model(9000, degree=14, skew=0.5).graph
     weights, x = normal(len(graph.senders)), normal(9000, width)
     tuned, plain = (gj.adjacency(graph, weights=weights, implementation=kind) for kind in ("auto", "portable"))

@@ -44,6 +44,7 @@ def test_permutation_equivariance(layer):
     close(apply(renamed, x[np.argsort(new_id)])[new_id], apply(GRAPH, x))
 
 
+@pytest.mark.thorough
 @every_layer
 def test_batching_padding_and_jit_change_no_value_or_gradient(layer):
     graph = GRAPH._replace(nodes=normal(9, 4))
@@ -80,6 +81,7 @@ def test_a_bad_index_under_jit_gives_nan(layer):
     assert np.isnan(apply(TRI._replace(senders=np.int32([0, 1, 7, 1, 2, 2])), normal(3, 2))).any()
 
 
+@pytest.mark.thorough
 @every_layer
 def test_a_hub_huge_features_and_an_isolated_node_stay_finite_in_bounded_memory(layer):
     leaves = np.arange(1, 100_001)
@@ -128,6 +130,7 @@ SPECIAL = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", NODE_MODELS)
 def test_every_model_learns_and_its_weights_give_its_outputs(name):
     result = gj.train(DATA, model=name, epochs=60, **SPECIAL.get(name, {}))
@@ -139,6 +142,7 @@ def test_every_model_learns_and_its_weights_give_its_outputs(name):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "options"),
     [

@@ -141,6 +141,7 @@ def test_the_command_exits_2(capsys):
     assert "needs 8,000.0 GB of memory or more, and 2.0 GB are free" in capsys.readouterr().err
 
 
+@pytest.mark.thorough
 def test_a_vast_limit_on_epochs_is_fine_if_something_else_ends_the_run():
     options = {"hidden": 4, "epochs": 2 * 10**9, "patience": 2}
     assert gj.train(NODES, **options).best.epochs < 1000

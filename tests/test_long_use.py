@@ -39,6 +39,7 @@ def test_training_on_graphs_of_many_sizes():
     assert max(counts[5:]) <= max(counts[2:5])
 
 
+@pytest.mark.thorough
 def test_predicting_on_graphs_of_many_sizes():
     data = gj.datasets.block_model(30, classes=2, features=3)
     model = gj.TrainedModel.of(gj.train(data, model=Mine, layers=1, epochs=1))

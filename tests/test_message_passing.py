@@ -96,6 +96,7 @@ def test_widths(name, width):
     agree(FUNCTIONS[name], width, tolerance=2e-3)
 
 
+@pytest.mark.thorough
 def test_all_reductions_in_one_pass(implementation, monkeypatch):
     monkeypatch.setattr("gcn_jax.kernels.fused.chunks._chunk_size", lambda program: 7)
     agree(FUNCTIONS["mlp"], 4, ("min", "mean", "max", "sum"), implementation)
@@ -130,6 +131,7 @@ def random_tree(rng, depth):
     return lambda *given: unary(binary(left(*given), right(*given)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(2, 14))])
 def test_random_expression_trees(seed):
     rng = np.random.default_rng(seed)
@@ -154,6 +156,7 @@ def test_elementwise_functions_are_accurate_over_all_of_float32():
             np.testing.assert_allclose(values, exact, 1e-5 if function is special.erfc else 1e-6, 1e-37)
 
 
+@pytest.mark.thorough
 def test_loops_masks_and_the_order_of_edges(implementation):
     kept = np.arange(EDGES) % 4 > 0
     shared, s, r, e = inputs(5)
@@ -172,6 +175,7 @@ def test_loops_masks_and_the_order_of_edges(implementation):
     close(value_and_gradients(ours, s, r, e), value_and_gradients(expected, s, r, e), 1e-4)
 
 
+@pytest.mark.thorough
 def test_blocks_bipartite_operators_and_entries():
     _, s, r, e = inputs(5)
     a_hat = gj.normalized_adjacency(GRAPH)
@@ -189,6 +193,7 @@ def test_blocks_bipartite_operators_and_entries():
     close(gj.map_edges(a_hat, lambda s, r, _: s @ r, s, r, gj.PerEntry(None)), gj.edge_dot(a_hat, r, s), 1e-4)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("platform", ["cpu", pytest.param("tpu", marks=pytest.mark.thorough)])
 def test_transforms(platform, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: platform)
@@ -208,6 +213,7 @@ def test_transforms(platform, monkeypatch):
     close(jax.jit(lambda: transformed(ours))(), jax.jit(lambda: transformed(defined))(), 1e-3)
 
 
+@pytest.mark.thorough
 def test_export_for_graphs_of_any_size():
     shared, s, _, e = inputs(4)
     function = functools.partial(FUNCTIONS["mlp"], shared)
@@ -221,6 +227,7 @@ def test_export_for_graphs_of_any_size():
     close(jax.export.export(jax.jit(layer))(*shapes).call(*arrays), defined(function, s, s, e, ("max", "mean")), 1e-4)
 
 
+@pytest.mark.thorough
 def test_other_types():
     operator = gj.adjacency(GRAPH)
     codes = np.arange(NODES, dtype=np.int32) % 3 - 1

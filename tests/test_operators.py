@@ -29,6 +29,7 @@ NORMALIZATIONS = ["symmetric", "random_walk", "sender", None]
 LOOP_RULES = ["fill", "add", "keep", "remove"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("normalization", NORMALIZATIONS)
 @pytest.mark.parametrize("self_loops", LOOP_RULES)
 @given(graphs())
@@ -39,6 +40,7 @@ def test_host_built_adjacency_is_the_dense_formula(normalization, self_loops, gr
     close(operator.T.to_dense(), expected.T)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("normalization", "self_loops"), [*zip(NORMALIZATIONS, LOOP_RULES, strict=True), ("symmetric", "remove")]
 )
@@ -59,6 +61,7 @@ def test_value_and_gradients_with_traced_weights_or_a_traced_graph(implementatio
         )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("normalization", ["symmetric", "random_walk", None])
 @pytest.mark.parametrize("self_loops", ["remove", "fill"])
 def test_laplacian_is_the_dense_formula(implementation, normalization, self_loops):
@@ -75,6 +78,7 @@ def test_laplacian_is_the_dense_formula(implementation, normalization, self_loop
     close(gj.laplacian(graph, **options).to_dense(), formula(graph.edges, np.eye(9)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("normed", [True, False])
 @given(graphs())
 def test_laplacian_agrees_with_scipy(normed, graph):
@@ -99,6 +103,7 @@ LOOPED_PAIR = gj.from_edges([0, 0, 1], [0, 1, 0])
 REPEATED = both_ways([(0, 1), (0, 1), (0, 2)])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("graph", "options", "expected"),
     [

@@ -36,6 +36,7 @@ class Mixed(gj.nn.Stack):
         return self.mix * (operator @ x) + (1 - self.mix) * x
 
 
+@pytest.mark.thorough
 def test_an_own_field_is_set_and_saved_and_flax_layers_get_dense_features(tmp_path):
     result = gj.train(SPARSE, model=Mixed, mix=0.9, layers=1, epochs=3)
     weights = result.best.variables["params"]["layer_0"]
@@ -50,6 +51,7 @@ def test_an_own_field_is_set_and_saved_and_flax_layers_get_dense_features(tmp_pa
         gj.load_model(tmp_path, model=edited)
 
 
+@pytest.mark.thorough
 def test_an_own_field_varies_and_a_sweep_knows_its_value(tmp_path):
     shared = {"model": Mixed, "layers": 1, "epochs": 3}
     table = gj.ablate(DATA, {"mix": "0,1"}, **shared)
@@ -71,6 +73,7 @@ def with_gated_mean(self, operator, x, layer):
     return out + self.param(f"gate_{layer.name}", linen.initializers.zeros, ()) * out.mean(axis=0)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("members", "pruned", "first_hop"),
     [
@@ -88,11 +91,13 @@ def test_a_shortcut_is_not_inherited_and_a_false_promise_is_not_kept(members, pr
     close(result.best.curves, gj.train(data, model=without, **QUICK).best.curves)
 
 
+@pytest.mark.thorough
 def test_a_model_that_breaks_its_promise_cannot_sample():
     with pytest.raises(gj.InputError, match="other values on blocks"):
         gj.train(DATA, model=type("Mine", (gj.nn.GCN,), {"convolve": with_gated_mean}), fanout="3", **QUICK)
 
 
+@pytest.mark.thorough
 def test_sparse_features_go_only_to_code_that_gives_the_same_values():
     def doubles_operators(self, operator, x, layer):
         return convolve(self, operator, x, layer) * (2 if isinstance(x, gj.Operator) else 1)
@@ -104,6 +109,7 @@ def test_sparse_features_go_only_to_code_that_gives_the_same_values():
     assert forms == ["sparse", "float"]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("declared", [False, True])
 def test_each_row_gets_the_operator_of_its_own_field(declared):
     def operator(self, graph):
@@ -117,6 +123,7 @@ def test_each_row_gets_the_operator_of_its_own_field(declared):
         close(row.outputs[0, 0], gj.train(DATA, model=model, alpha=alpha, **QUICK).best.outputs, 0)
 
 
+@pytest.mark.thorough
 def test_a_declared_field_has_a_range_and_shares_a_compilation():
     class Declared(Mixed):
         mix: float = gj.nn.hyperparameter(0.5, low=0, high=1, traced=True)
@@ -128,6 +135,7 @@ def test_a_declared_field_has_a_range_and_shares_a_compilation():
         gj.train(DATA, model=Declared, mix=2.0)
 
 
+@pytest.mark.thorough
 def test_a_model_may_branch_on_its_fields_whatever_they_are_called():
     class Net(linen.Module):
         classes: int
@@ -147,6 +155,7 @@ def test_a_model_may_branch_on_its_fields_whatever_they_are_called():
         assert gj.train(DATA, model=Net, patience=7, epochs=1).settings.patience == 7
 
 
+@pytest.mark.thorough
 def test_a_papers_recipe_goes_to_a_users_model_only_on_request():
     cora = gj.Dataset(DATA.graph, DATA.labels, name="cora")
     patience = [gj.train(cora, epochs=1, **one).settings.patience for one in ({}, {"model": Mixed})]
@@ -162,6 +171,7 @@ class Scaled(gj.nn.Stack):
         return convolve(self, operator, x, layer) * SCALE
 
 
+@pytest.mark.thorough
 def test_an_edited_global_meets_no_old_program_checkpoint_or_sweep(tmp_path, monkeypatch):
     monkeypatch.setattr("gcn_jax.ablation.sweep.save_ablation", lambda *arguments: None)
     options = QUICK | {"model": Scaled}
@@ -178,6 +188,7 @@ def test_an_edited_global_meets_no_old_program_checkpoint_or_sweep(tmp_path, mon
         gj.ablate(DATA, {"dropout": [0.1]}, out=tmp_path / "sweep", **options)
 
 
+@pytest.mark.thorough
 def test_an_operator_that_a_rule_captures_is_part_of_its_fingerprint(tmp_path, monkeypatch):
     monkeypatch.setattr("gcn_jax.ablation.sweep.save_ablation", lambda *arguments: None)
 
@@ -195,13 +206,14 @@ def test_an_operator_that_a_rule_captures_is_part_of_its_fingerprint(tmp_path, m
 def test_after_an_upgrade_a_replay_decides_whether_a_sweep_goes_on(tmp_path, monkeypatch):
     monkeypatch.setattr("gcn_jax.ablation.sweep.save_ablation", lambda *arguments: None)
     gj.ablate(DATA, {"model": [Scaled]}, out=tmp_path, **QUICK)
-    monkeypatch.setattr("gcn_jax.training.fingerprint.of_libraries", lambda: "newer")
+    monkeypatch.setattr("gcn_jax.fingerprint.of_libraries", lambda: "newer")
     assert len(gj.ablate(DATA, {"model": [Scaled]}, out=tmp_path, seeds=2, **QUICK).rows[0].runs) == 2
     monkeypatch.setitem(globals(), "SCALE", 2.0)
     with pytest.raises(gj.InputError, match="other code"):
         gj.ablate(DATA, {"model": [Scaled]}, out=tmp_path, **QUICK)
 
 
+@pytest.mark.thorough
 def test_modules_that_differ_in_an_array_get_their_own_programs(tmp_path):
     class WithPrior(linen.Module):
         classes: int
@@ -245,6 +257,7 @@ class Layered(nnx.Module):
         return operator @ self.blocks[0](self.drop(jax.nn.relu(self.norm(self.stem(x)))))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("model", "first"), [(TwoAndAHead, {"GCNConv_0"}), (TwoPerLayer, {"Dense_0", "Dense_1"}), (Layered, {"stem"})]
 )
@@ -255,6 +268,7 @@ def test_decay_layers_first_is_the_first_layer_only(model, first):
     assert {name for name, tree in differs.items() if any(jax.tree.leaves(tree))} == first
 
 
+@pytest.mark.thorough
 def test_an_nnx_class_trains_with_its_dropout_and_statistics_and_is_saved(tmp_path):
     result = gj.train(DATA, model=Layered, width=6, epochs=30, seeds=2, keep="all")
     module = result.model.restore(result.best.variables, features=5)
@@ -292,6 +306,7 @@ class ByEdges(gj.nn.Stack):
         return linen.Dense(layer.features, name=layer.name)(sums.astype(jnp.float32))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [{}, {"fanout": "all"}, {"edge_dropout": 0.5}, {"inductive": True}], ids=str)
 def test_edge_features_reach_a_model_of_nodes(options):
     order = np.random.default_rng(0).permutation(len(DATA.graph.senders))
@@ -302,6 +317,7 @@ def test_edge_features_reach_a_model_of_nodes(options):
     close(result.best.outputs, np.eye(60)[graph.receivers].T @ edges @ weights["kernel"] + weights["bias"])
 
 
+@pytest.mark.thorough
 def test_gin_drops_edges_that_have_features():
     data = gj.Dataset(DATA.graph._replace(edges=normal(len(DATA.graph.senders), 3)), DATA.labels)
     runs = [gj.train(data, model="gin", edge_dropout=rate, **QUICK).best for rate in (0.0, 1e-9, 0.5)]
@@ -310,6 +326,7 @@ def test_gin_drops_edges_that_have_features():
     assert runs[2].curves["train_loss"][0] != runs[0].curves["train_loss"][0]
 
 
+@pytest.mark.thorough
 def test_one_column_of_edges_is_weights_for_a_model_that_reads_no_features():
     weights = np.float32(np.abs(normal(len(DATA.graph.senders))))
     results = [
@@ -321,6 +338,7 @@ def test_one_column_of_edges_is_weights_for_a_model_that_reads_no_features():
     close(predicted.probabilities, jax.nn.softmax(results[0].best.outputs))
 
 
+@pytest.mark.thorough
 def test_a_batch_of_graphs_has_edge_features_and_tells_each_nodes_graph():
     class Centred(linen.Module):
         classes: int
@@ -346,6 +364,7 @@ def test_a_batch_of_graphs_has_edge_features_and_tells_each_nodes_graph():
     close(gj.TrainedModel.of(result).predict([graph]).probabilities[0], jax.nn.softmax(result.best.outputs[-1]))
 
 
+@pytest.mark.thorough
 def test_a_model_that_mixes_the_graphs_of_a_batch_is_refused():
     def centred(self, operator, x, layer):
         return convolve(self, operator, x - x.mean(axis=0), layer)
@@ -362,6 +381,7 @@ class Embedded(gj.nn.Stack):
         return convolve(self, operator, x, layer)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [{}, {"fanout": "3"}, {"precision": "bfloat16"}], ids=str)
 def test_integer_features_arrive_as_integers(options):
     data = gj.Dataset(DATA.graph._replace(nodes=1 + DATA.labels[:, None].astype(np.int64)), DATA.labels)

@@ -65,6 +65,7 @@ CASES = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("case", CASES)
 def test_training_equals_a_plain_optax_loop(case):
     options, optimizer, loss, class_weights = CASES[case]
@@ -91,6 +92,7 @@ def test_training_equals_a_plain_optax_loop(case):
     close([result.best.curves["train_loss"], result.best.variables], [curve, weight], 1e-3)
 
 
+@pytest.mark.thorough
 def test_optimisers_with_interfaces_of_their_own():
     def weight(optimizer, epochs):
         run = gj.train(NODES, optimizer=optimizer, **LINEAR | {"epochs": epochs}).best
@@ -106,6 +108,7 @@ def test_optimisers_with_interfaces_of_their_own():
         close(weight(sharpness_aware, epochs), start - gradient(start + 0.5 * gradient(start)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("by_cell", [False, True])
 def test_an_own_loss_is_not_given_unknown_targets(by_cell):
     targets = np.c_[NUMBERS.labels, NUMBERS.labels]
@@ -120,6 +123,7 @@ def test_an_own_loss_is_not_given_unknown_targets(by_cell):
     close(run.curves["validation_loss"][-1], np.nanmean(errors) if by_cell else np.nansum(errors, axis=1).mean())
 
 
+@pytest.mark.thorough
 def test_an_own_loss_for_links_gets_a_score_for_each_pair():
     result = gj.train(NODES, task="link", loss=lambda scores, joined: (scores - joined) ** 2, epochs=40)
     pairs = result.plan.data.split_at(0).validation
@@ -137,6 +141,7 @@ def balanced_accuracy(logits, labels):
     return metrics.balanced_accuracy_score(labels, logits.argmax(axis=1))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("data", "metric"), [(NODES, margin), (NODES, balanced_accuracy), (GRAPHS, margin)])
 def test_an_own_metric_stops_selects_and_sees_no_padding(data, metric):
     folds = {"folds": 2, "split": 3} if data is GRAPHS else {}
@@ -160,6 +165,7 @@ def test_an_error_selects_and_ranks_by_its_lowest_value(metric):
     assert f"{result.test.mean:.4g}" in str(table) and str(result.test).startswith(f"{result.test.mean:.4g} ±")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [{}, {"fanout": "3", "batch_size": 30}], ids=str)
 @without_accelerator
 def test_a_callback_sees_every_epoch_in_order_and_can_stop_a_run(options, tmp_path):
@@ -181,10 +187,11 @@ def test_a_callback_sees_every_epoch_in_order_and_can_stop_a_run(options, tmp_pa
     assert [run.epochs for run in earlier.runs] == [2, 2]
 
 
+@pytest.mark.thorough
 def test_an_ablation_takes_and_varies_own_objects():
     rows = set()
     vary = {"loss": [cross_entropy, focal], "schedule": ["cosine", EXPONENTIAL]}
-    options = {"metric": margin, "epochs": 3, "hidden": 4}
+    options = {"metric": margin, "epochs": 3, "hidden": 4, "stopping": "plateau"}
     table = gj.ablate(NODES, vary, callback=lambda epoch, figures: rows.add(figures["row"]), **options)
     assert rows == {row.label for row in table.rows} and len({row.test.mean for row in table.rows}) == 4
     assert table.rows[3].test.values == gj.train(NODES, loss=focal, schedule=EXPONENTIAL, **options).test.values
@@ -217,6 +224,7 @@ def pair_loss(ends, joined):
     return optax.sigmoid_binary_cross_entropy(jnp.sum(ends[:, 0] * ends[:, 1], axis=1), joined)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("data", "options", "steps"),
     [
@@ -242,6 +250,7 @@ def test_a_learner_trains_on_every_task_and_is_saved(data, options, steps, tmp_p
     return close(gj.load_model(tmp_path, learner=linear_learner, **fields).predict(graph).embeddings, run.outputs)
 
 
+@pytest.mark.thorough
 @without_accelerator
 def test_a_learner_resumes_and_is_ablated(tmp_path):
     def interrupt(epoch, figures):
@@ -324,6 +333,7 @@ def test_a_mistake_is_named(options, message):
         gj.train(NODES, epochs=1, **options)
 
 
+@pytest.mark.thorough
 @without_accelerator
 def test_fit_alone_is_the_loop_of_train():
     operator = gj.normalized_adjacency(NODES.graph)

@@ -44,6 +44,7 @@ def reloaded(result, tmp_path, **options):
     return gj.load_model(tmp_path, **options)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "settings",
     [*({"model": name} for name in NODE_MODELS), {"norm": "batch", "edge_dropout": 0.2}, {"both_directions": True}],
@@ -81,6 +82,7 @@ def test_snapshots_share_one_compilation(share, caplog):
     assert not caplog.records
 
 
+@pytest.mark.thorough
 def test_attention_adds_up_to_one_in_each_direction():
     model = gj.TrainedModel.of(untrained(ONE_WAY, model="gat", heads=2, both_directions=True))
     table = pandas.DataFrame(model.predict(ONE_WAY, attention=True).table("attention"))
@@ -102,6 +104,7 @@ def test_both_directions_is_the_mean_of_two_convolutions():
             gj.train(DATA, both_directions=True, **settings)
 
 
+@pytest.mark.thorough
 def test_both_directions_learns_what_only_outgoing_edges_tell():
     rng = np.random.default_rng(0)
     marks, cited = rng.integers(2, size=200), rng.integers(100, 200, 100)
@@ -111,6 +114,7 @@ def test_both_directions_learns_what_only_outgoing_edges_tell():
     assert make_plan(data, Settings(), {}).settings.both_directions is None
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("name", "ignore", "why"), [("gcn", "x", "Without features"), ("spline", (), "Fourier basis")])
 def test_a_model_of_one_graph_takes_it_in_any_order_and_says_why_no_other(name, ignore, why, tmp_path):
     nodes = pandas.DataFrame({"id": range(40), "x": DATA.graph.nodes[:, 0], "kind": DATA.labels})
@@ -167,6 +171,7 @@ def rare(tmp_path_factory):
     return edges, nodes, result, folder
 
 
+@pytest.mark.thorough
 def test_scores_and_the_threshold_agree_with_scikit_learn(rare):
     _, _, result, folder = rare
     data, saved = result.plan.data, json.loads((folder / "out/result.json").read_text())["evaluation"]
@@ -184,6 +189,7 @@ def test_scores_and_the_threshold_agree_with_scikit_learn(rare):
     assert f1[0] == pytest.approx(max(f1))
 
 
+@pytest.mark.thorough
 def test_a_new_process_predicts_the_same_and_text_stays_text(rare):
     _, _, result, folder = rare
     flags = ["predict", "out", "--edges", "edges.csv", "--nodes", "nodes.csv", "--out", "again.csv"]

@@ -19,6 +19,7 @@ def same_runs(result, expected):
             np.testing.assert_allclose(run[name], values, rtol=2e-4, atol=2e-5, err_msg=name)
 
 
+@pytest.mark.thorough
 @without_accelerator
 @pytest.mark.parametrize("name", [name for name in released.RUNS if name != "own_module"])  # It now gets edge features.
 def test_a_run_keeps_its_curves(name):
@@ -42,6 +43,7 @@ class Edited(released.Blend):
 Edited.__name__ = "Blend"
 
 
+@pytest.mark.thorough
 @without_accelerator
 def test_a_sweep_goes_on_under_the_settings_that_it_recorded(tmp_path, monkeypatch):
     monkeypatch.setattr("gcn_jax.ablation.sweep.save_ablation", lambda *arguments: None)
@@ -57,6 +59,7 @@ def test_a_sweep_goes_on_under_the_settings_that_it_recorded(tmp_path, monkeypat
     assert after.startswith(before) and after.count("\n") == 6
 
 
+@pytest.mark.thorough
 @without_accelerator
 @pytest.mark.parametrize("name", released.UNFINISHED)
 def test_an_unfinished_run_goes_on(name, tmp_path):

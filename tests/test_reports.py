@@ -32,6 +32,7 @@ def test_label_propagation_is_its_closed_form():
     close(propagated_labels(NODES.graph, train, rows[train]), spread(NODES, rows), 5e-3)
 
 
+@pytest.mark.thorough
 def test_the_baselines_of_classes_and_the_verdict():
     evaluation = gj.evaluate(gj.train(NODES, learning_rate=0.0, **QUICK))
     train, _, test = NODES.split
@@ -44,6 +45,7 @@ def test_the_baselines_of_classes_and_the_verdict():
     assert evaluation_text(evaluation).endswith(f"against {100 * propagated:.1f}.")
 
 
+@pytest.mark.thorough
 def test_the_baselines_of_numbers_and_of_labels():
     train, _, test = NUMBERS.split
     evaluation = gj.evaluate(gj.train(NUMBERS, metric="mae", **QUICK))
@@ -61,6 +63,7 @@ def test_the_baselines_of_numbers_and_of_labels():
     close(gj.evaluate(gj.train(TAGS, **QUICK))["majority"]["micro_f1"], expected)
 
 
+@pytest.mark.thorough
 def test_the_baselines_of_links_and_of_graphs():
     result = gj.train(NODES, task="link", **QUICK)
     graph, _, pairs = result.plan.data.split_at(0)
@@ -80,6 +83,7 @@ def test_a_file_of_the_users_own_is_reported_with_baselines(tmp_path, capsys, mo
     assert "label propagation" in capsys.readouterr().out
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("positive", "number"), [(None, 0), ("fraud", 0), ("legit", 1)])
 def test_the_positive_class_is_the_rare_one_unless_it_is_named(positive, number):
     data = gj.Dataset(NODES.graph, np.minimum(NODES.labels, 1), classes=("fraud", "legit"))
@@ -91,6 +95,7 @@ def test_the_positive_class_is_the_rare_one_unless_it_is_named(positive, number)
     assert result.settings.positive == data.classes[number]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("data", "options", "by_layers"),
     [
@@ -118,6 +123,7 @@ EDGES = pandas.DataFrame({"source": NODES.graph.senders, "target": NODES.graph.r
 ROWS = pandas.DataFrame({"id": range(90), "x": np.sign(NODES.graph.nodes[:, 0]) + NODES.labels, "kind": NODES.labels})
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [{"model": "ordered", "neighbors": 2}, {"model": "sage", "aggregator": "lstm"}])
 def test_the_order_of_the_rows_changes_no_prediction(options, tmp_path):
     trained, asked = (ROWS.sample(frac=1, random_state=seed) for seed in range(2))
@@ -130,11 +136,12 @@ def test_the_order_of_the_rows_changes_no_prediction(options, tmp_path):
     )
 
 
+@pytest.mark.thorough
 def test_edge_features_from_a_table_need_a_model_that_reads_them():
     data = gj.read_tables(EDGES.assign(length=EDGES.source % 3), ROWS, label="kind", edge_features="length")
     with pytest.raises(gj.InputError, match="reads no edge features"):
-        gj.train(data)
-    assert gj.TrainedModel.of(gj.train(data, model="gin", **QUICK)).edge_width == 2
+        gj.train(data, model="sage")
+    assert gj.TrainedModel.of(gj.train(data, **QUICK)).edge_width == 2
 
 
 def test_a_spreadsheet_of_nodes_is_refused_by_its_name(tmp_path):

@@ -57,6 +57,7 @@ def test_samples_are_seeded_and_share_their_shapes():
             sampler.sample(targets)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "options",
     [
@@ -74,6 +75,7 @@ def test_unlimited_fanout_in_one_batch_is_full_batch_training(options, monkeypat
     close(sampled.embeddings(), full.embeddings(), 1e-3)
 
 
+@pytest.mark.thorough
 def test_sparse_features_and_a_saved_model(tmp_path):
     data = gj.Dataset(DATA.graph._replace(nodes=np.float32(normal(200, 30) > 1.5)), DATA.labels)
     result = gj.train(data, normalize_features=True, **SAMPLED)
@@ -83,6 +85,7 @@ def test_sparse_features_and_a_saved_model(tmp_path):
     close(gj.load_model(tmp_path).predict(data).probabilities, jax.nn.softmax(result.best.outputs))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [SAMPLED, {"epochs": 4, "norm": "batch", "hidden": 8}])
 def test_inductive_training_never_sees_the_later_nodes(options):
     def run(*parts):
@@ -99,6 +102,7 @@ def test_inductive_training_never_sees_the_later_nodes(options):
     assert np.any(other_test.outputs != plain.outputs)
 
 
+@pytest.mark.thorough
 @without_accelerator
 def test_unsupervised_embeddings_use_no_label_and_serve_a_probe(tmp_path):
     options = {
@@ -131,6 +135,7 @@ def test_walks_and_their_loss():
     close(np.array(walk_loss(z, walks, None, weight=20)), [-terms.sum().item(), 40])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("options", "saves"), [(SAMPLED, 6), ({"epochs": 300, "early_stopping": False, "hidden": 8}, 1)]
 )
@@ -252,6 +257,7 @@ def test_leaving_the_test_set_unscored_still_hides_it():
     close(*(gj.train(data, **options).best.curves for data in (DATA, DATA.without_test())), 0)
 
 
+@pytest.mark.thorough
 def test_when_memory_is_short_a_model_is_still_saved_and_predicts_on_a_folder_without_labels(tmp_path, monkeypatch):
     result = gj.train(DATA, hidden=4, epochs=2)
     monkeypatch.setattr(memory, "available", lambda: 10**4)

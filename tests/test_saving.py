@@ -39,6 +39,7 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
 
 
+@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore:The loss went non-finite")
 def test_a_run_that_diverges_leaves_the_earlier_model(without_pictures, capsys):
     diverging = f"{TRAIN} --out out --overwrite --learning-rate 1e30 --save-every 0"

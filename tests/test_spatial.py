@@ -58,6 +58,7 @@ def edge_by_edge(scores, values):
     return jnp.einsum("er,eh,es,sho->rho", INTO, powers / (INTO @ INTO.T @ powers), FROM, values)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("with_edges", [False, True])
 @pytest.mark.parametrize("version", [1, 2])
 def test_attention_is_its_formula(implementation, version, with_edges):
@@ -119,6 +120,7 @@ def test_each_dropout_has_a_mask_for_each_head(which, sparse):
     close(with_ones(layer, graph, x), np.ones((4000, 2)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("aggregator", ["mean", "gcn", "pool", "lstm"])
 def test_sage_is_its_formula(implementation, aggregator):
     operator, matrix = gj.adjacency(GRAPH, implementation=implementation), dense_adjacency(GRAPH)
@@ -152,6 +154,7 @@ def test_sage_is_its_formula(implementation, aggregator):
     matches_in_float64(ours, formula, normal(9, 4), normal(2, 4, 3), inner)
 
 
+@pytest.mark.thorough
 def test_the_lstm_reads_distinct_neighbours_in_a_random_order():
     # With every gate open and tiny inputs, the output is their sum; with the forget gate shut, the last.
     operator, x = gj.adjacency(hub(12)), np.eye(13, dtype=np.float32)
@@ -218,6 +221,7 @@ def test_diffusion_convolution_is_a_patch_convolution():
     close(out, x @ weight[0] + walk @ x @ weight[1] + walk @ walk @ x @ weight[2])
 
 
+@pytest.mark.thorough
 def test_an_ordinary_convolution_is_a_patch_convolution():
     grid, image, stencil = gj.grid_graph(4, 5, diagonals=True), normal(4, 5), normal(3, 3)
     out = functional.patch_conv(
@@ -238,6 +242,7 @@ def test_polar_coordinates():
     assert np.isfinite(gradient).all()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("features", "out"), [(3, 5), (5, 2)])
 def test_ordered_convolution_is_its_formula(implementation, weighted, features, out):
@@ -255,6 +260,7 @@ def test_ordered_convolution_is_its_formula(implementation, weighted, features, 
         matches_in_float64(ours, lambda x, w: jnp.einsum("kij,jf,kfo->io", table, x, w), x, normal(3, features, out))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("heads", "width"), [(1, 7), (8, 8), (5, 40)])
 def test_fused_attention_drops_what_the_unfused_does(heads, width):
     operator, drop = gj.adjacency(GRAPH, self_loops="fill"), functional.AttentionDropout(KEY, 0.1, 0.4, 0.2)

@@ -48,6 +48,7 @@ def exact_spectrum(laplacian):
     return np.linalg.eigvalsh(to_scipy(laplacian).toarray().astype(float))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("normalization", ["symmetric", "random_walk", None])
 @given(graphs())
 def test_lambda_max_is_exact_on_small_graphs(normalization, graph):
@@ -66,6 +67,7 @@ def test_lambda_max_is_never_under_and_at_most_a_percent_over(normalization, gra
     assert normalization is None or found <= 2
 
 
+@pytest.mark.thorough
 def test_lambda_max_of_each_graph_of_a_batch_and_of_extreme_weights():
     padded = gj.pad(gj.batch([TRI, PAIR, EDGELESS, SIX]), num_nodes=20, num_edges=40, num_graphs=6).graph
     per_graph = jax.jit(lambda graph: spectral.lambda_max(gj.laplacian(graph), per_graph=True))
@@ -74,6 +76,7 @@ def test_lambda_max_of_each_graph_of_a_batch_and_of_extreme_weights():
         close(spectral.lambda_max(gj.laplacian(SIX, normalization=None, weights=np.full(20, scale))) / scale, 6)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("graph", [random_graph(), random_graph(0, 600, 3000)])
 def test_lambda_max_of_a_directed_graph(graph):
     laplacian = gj.laplacian(graph)
@@ -95,6 +98,7 @@ def test_full_basis(graph):
     close(jax.jit(spectral.fourier_basis)(gj.laplacian(graph)).eigenvalues, exact_spectrum(gj.laplacian(graph)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "graph",
     [
@@ -111,11 +115,13 @@ def test_the_sparse_solver_finds_repeated_eigenvalues(graph):
     check_basis(gj.laplacian(graph), 12)
 
 
+@pytest.mark.thorough
 def test_cora_has_a_zero_eigenvalue_for_each_component(data_folder):
     values = spectral.fourier_basis(gj.laplacian(gj.datasets.load("cora").graph), 100).eigenvalues
     assert np.sum(values < 1e-5) == 78
 
 
+@pytest.mark.thorough
 def test_a_basis_that_cannot_be_had_is_refused_with_the_alternative():
     for laplacian in (gj.laplacian(STAR), gj.laplacian(PATH, normalization="random_walk")):
         for order in (None, 5):
@@ -166,6 +172,7 @@ def test_exact_and_chebyshev_filtering_agree_with_each_other_and_with_pygsp(resp
 SIGNED = SIX._replace(edges=np.tile(np.float32([1, -2, 1, 1, 1, 1, -1, 1, 1, 1]), 2))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("graph", [*AWKWARD.values(), SIGNED])
 @pytest.mark.parametrize("order", [None, 25])
 def test_heat_is_the_matrix_exponential(graph, order):
@@ -176,6 +183,7 @@ def test_heat_is_the_matrix_exponential(graph, order):
     )
 
 
+@pytest.mark.thorough
 def test_a_filter_is_differentiable_under_jit():
     matrix = np.float64(gj.laplacian(SIX).to_dense())
 
@@ -212,6 +220,7 @@ def test_first_chebyshev_term(graph, lambda_max, expected):
     close(with_ones(gj.nn.ChebConv(1, 1, lambda_max), graph, X) - X, expected)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("features", "out"), [(2, 5), (5, 2), (16, 17)])
 @pytest.mark.parametrize("family", ["cheb", "poly"])
 def test_polynomial_convolutions_are_their_formulas(implementation, family, features, out):

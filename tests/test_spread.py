@@ -55,6 +55,7 @@ def free_address():
         return f"127.0.0.1:{server.getsockname()[1]}"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("processes", [1, 2])
 def test_each_mode_gives_the_one_device_result(processes, alone):
     cluster = {"coordinator": free_address(), "processes": 2, "devices": 2}
@@ -68,6 +69,7 @@ def test_each_mode_gives_the_one_device_result(processes, alone):
             )
 
 
+@pytest.mark.thorough
 def test_if_a_process_dies_the_other_fails_and_the_run_resumes(tmp_path):
     options = {"hidden": 4, "epochs": 600, "learning_rate": 0.002}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]

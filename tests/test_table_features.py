@@ -144,6 +144,7 @@ def test_a_vector_in_a_cell_is_its_numbers(features, spell):
     np.testing.assert_allclose(features(cells), standard(vectors), atol=1e-5)
 
 
+@pytest.mark.thorough
 def test_lists_are_multi_hot(features, tmp_path):
     bits = np.random.default_rng(1).random((COUNT, 30)) < 0.15
     bits[0, -1] = True
@@ -182,6 +183,7 @@ def test_row_numbers_and_ids_are_no_features(features):
         np.testing.assert_allclose(features(cells, name)[:, 0], standard(cells), atol=1e-5)
 
 
+@pytest.mark.thorough
 def test_edges_have_features_and_repeats_add_up():
     edges = {"source": list("aabc"), "target": list("bbad"), "amount": ["$1", "$2", "$4", "$9"], "how": list("xxxy")}
     for options, weights in [

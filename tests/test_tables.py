@@ -170,6 +170,7 @@ def test_the_order_of_rows_changes_no_split_and_text_columns_stay_small():
     assert scipy.sparse.issparse(first.graph.nodes)
 
 
+@pytest.mark.thorough
 def test_linqs_cora_is_cora(data_folder, tmp_path):
     zipfile.ZipFile(data_folder / "linqs/cora.zip").extractall(tmp_path)
     data = gj.read_tables(tmp_path / "cora/cora.cites", tmp_path / "cora/cora.content", directed=True)

@@ -58,6 +58,7 @@ def test_the_all_pairs_loss_is_the_papers(monkeypatch):
     matches_in_float64(lambda z: 100 * target.loss(z, KEY), lambda z: 100 * papers_loss(z), 2 * normal(150, 4))
 
 
+@pytest.mark.thorough
 def test_the_sampled_loss_is_unbiased():
     target, z = reconstruction.Reconstruction(gj.adjacency(DATA.graph, self_loops="remove"), 16), normal(150, 4)
     draws = jax.jit(jax.vmap(jax.value_and_grad(target.loss), (None, 0)))(z, jax.random.split(KEY, 2000))
@@ -65,6 +66,7 @@ def test_the_sampled_loss_is_unbiased():
         assert np.all(abs(sampled.mean(0) - exact) < 5 * sampled.std(0) / 2000**0.5)
 
 
+@pytest.mark.thorough
 def test_a_large_graph_needs_no_buffer_of_all_pairs():
     plan = make_plan(gj.datasets.Links(gj.datasets.block_model(20_000).graph), gj.Settings(), {"model": "vgae"})
     trainer, values = trainer_for(plan), plan.hyperparameters()
@@ -73,6 +75,7 @@ def test_a_large_graph_needs_no_buffer_of_all_pairs():
     assert step.lower(loaders_for(plan)).compile().memory_analysis().temp_size_in_bytes < 20_000**2 / 4
 
 
+@pytest.mark.thorough
 def test_the_variational_term():
     model, x = gj.nn.VGAE(4, hidden=5), DATA.graph.nodes
     params = jax.jit(model.init)(KEY, DATA.graph, x)["params"]
@@ -88,6 +91,7 @@ def test_the_variational_term():
     assert np.std((z - mean) / np.exp(log_deviation)) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.thorough
 def test_links_from_tables_to_scored_pairs(tmp_path, capsys):
     names = np.array([f"n{node}" for node in range(150)])
     np.savetxt(
@@ -119,6 +123,7 @@ def test_links_from_tables_to_scored_pairs(tmp_path, capsys):
         gj.load_model(tmp_path / "model").predict(edges, pairs={"from": ["n1"], "to": ["stranger"]})
 
 
+@pytest.mark.thorough
 def test_losses_and_metrics_agree_with_scikit_learn_and_skip_the_unknown():
     logits, labels, numbers = np.round(normal(60, 4), 1), np.int32(normal(60, 4, seed=1) > 0.5), normal(60, 4, seed=2)
     expected = {
@@ -144,6 +149,7 @@ EDGES = {"from": DATA.graph.senders, "to": DATA.graph.receivers}
 NODES = {"id": np.arange(150), **{f"x{place}": column for place, column in enumerate(DATA.graph.nodes.T)}}
 
 
+@pytest.mark.thorough
 def test_regression_from_tables(tmp_path):
     prices = np.where(np.arange(150) % 10, 5e5 + 1e5 * DATA.labels + 1e3 * normal(150), np.nan)
     with pytest.raises(gj.InputError, match="--task regression"):
@@ -156,6 +162,7 @@ def test_regression_from_tables(tmp_path):
     close(gj.load_model(tmp_path).predict(EDGES, NODES).table()["prediction"], result.predictions[:, 0])
 
 
+@pytest.mark.thorough
 def test_several_labels_from_one_column_or_from_many(tmp_path):
     tags = np.array(["red", "red; round", "round|soft"])[DATA.labels]
     flags = {name: np.char.find(tags, name) >= 0 for name in ("red", "round", "soft")}
@@ -189,6 +196,7 @@ def test_settings_that_do_not_suit_the_task_are_refused(options, message):
         gj.train(DATA, **options)
 
 
+@pytest.mark.thorough
 def test_a_link_model_takes_edges_as_undirected_when_it_predicts_too():
     once = DATA.graph.senders < DATA.graph.receivers
     listed = gj.from_edges(DATA.graph.senders[once], DATA.graph.receivers[once], nodes=DATA.graph.nodes)

@@ -90,6 +90,8 @@ print([threads_taken(asked) for asked in (1, 2, 7, 100)])
 bridge.cores = lambda: 64
 print(threads_taken(100))
 
+from gcn_jax.kernels.cpu import loops
+loops._slices_fit = lambda senders, size: True
 graph = gj.datasets.block_model(20_000, degree=14, skew=0.7).graph
 def loss(x, weights):
     out = gj.adjacency(jax.tree.map(jax.numpy.asarray, graph)) @ dense.affine([(x, weights)])

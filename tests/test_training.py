@@ -18,6 +18,7 @@ class Unpruned(gj.nn.GCN):
     one_hop = False
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("decay_layers", ["first", "1", "all"])
 def test_the_loop_equals_a_plain_dense_one(decay_layers):
     options = {
@@ -48,6 +49,7 @@ def test_the_loop_equals_a_plain_dense_one(decay_layers):
     close(run.variables, weights)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [{"input_dropout": 0.3}, {"layers": 3}, {"layers": 1}])
 def test_pruning_changes_nothing(options):
     pruned, whole = (gj.train(DATA, model=model, epochs=15, **options).best for model in ("gcn", Unpruned))
@@ -63,6 +65,7 @@ def test_a_seed_gives_the_same_bits_alone_and_among_others():
     assert together.best.validation == max(together.validation.values)
 
 
+@pytest.mark.thorough
 def test_patience_restores_the_best_weights():
     result = gj.train(DATA, patience=7)
     run, nodes = result.best, DATA.split.validation
@@ -90,6 +93,7 @@ def test_stopping_rules(rule, stops_at, keeps):
     assert (epoch, kept) == (stops_at, keeps)
 
 
+@pytest.mark.thorough
 def test_test_labels_have_no_say():
     labels = DATA.labels.copy()
     labels[DATA.split.test] = (labels[DATA.split.test] + 1) % 3
@@ -116,6 +120,7 @@ class Own(linen.Module):
         return linen.Dense(self.classes)(gj.nn.Dropout(0.1)(x, train=train))
 
 
+@pytest.mark.thorough
 def test_a_users_own_module_and_optimiser():
     result = gj.train(DATA, model=Own, hidden=6, optimizer=optax.chain(optax.clip(1), optax.adam(0.02)))
     assert result.settings.model == "Own"
@@ -146,17 +151,20 @@ def test_bad_settings_are_refused(options, message):
         gj.train(DATA, **options)
 
 
+@pytest.mark.thorough
 def test_metrics_agree_with_scikit_learn():
     logits, labels = np.round(normal(200, 4), 1), np.arange(200) % 3
     close(macro_f1(logits, labels), metrics.f1_score(labels, logits.argmax(1), average="macro"))
     close(roc_auc(logits[:, :2], labels % 2), metrics.roc_auc_score(labels % 2, logits[:, 1] - logits[:, 0]))
 
 
+@pytest.mark.thorough
 def test_the_graph_helps_on_built_in_data():
     digits = gj.datasets.load("digits")
     assert gj.train(digits, seeds=2).test.mean > gj.train(digits, model="mlp", seeds=2).test.mean + 0.02
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "paper"),
     [
@@ -194,17 +202,20 @@ def test_a_module_that_cannot_train_is_told_why(data, model, message):
         gj.train(data, model=model)
 
 
+@pytest.mark.thorough
 def test_a_users_own_defaults_beat_the_recipe():
     assert gj.train(DATA, model=Own, epochs=1).model.hidden == 4
     wide = type("Wide", (gj.nn.GCN,), {"__annotations__": {"hidden": int}, "hidden": 9})
     assert gj.train(DATA, model=wide, epochs=1).settings.hidden == 9
 
 
+@pytest.mark.thorough
 def test_a_module_can_use_flaxs_dropout():
     losses = [gj.train(DATA, model=Plain, dropout=rate, epochs=1).best.curves["train_loss"] for rate in (0.0, 0.5)]
     assert losses[0] != losses[1]
 
 
+@pytest.mark.thorough
 def test_batch_norm_in_float64():
     with jax.enable_x64():
         data = gj.Dataset(DATA.graph._replace(nodes=np.float64(DATA.graph.nodes)), DATA.labels)

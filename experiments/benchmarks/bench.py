@@ -29,8 +29,8 @@ class Bench:
     folder: Path
     _repeats: collections.Counter[str] = field(default_factory=collections.Counter)
 
-    def ours(self, function: str, graph: str, **arguments: Any) -> dict[str, Any]:
-        return ask(sys.executable, "ours", function, {"data": workloads.export(graph, self.folder), **arguments}, {})
+    def ours(self, function: str, graph: str, module: str = "ours", **arguments: Any) -> dict[str, Any]:
+        return ask(sys.executable, module, function, {"data": workloads.export(graph, self.folder), **arguments}, {})
 
     def peer(self, function: str, graph: str, module: str = "peers", **arguments: Any) -> dict[str, Any]:
         return self.kept([function, graph, arguments], self._ask_peer, function, graph, module, arguments)

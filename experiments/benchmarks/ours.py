@@ -1,6 +1,7 @@
 """Our side of the benchmark. Runs as `ours.py FUNCTION JSON`, and prints one JSON object."""
 
 import hashlib
+import itertools
 import statistics
 import time
 from typing import Any
@@ -39,6 +40,17 @@ def product(data: str, widths: list[int]) -> dict[str, Any]:
     a_hat = gj.normalized_adjacency(gj.from_edges(arrays["senders"], arrays["receivers"], num_nodes=size))
     inputs = (jax.random.uniform(jax.random.key(0), (size, width)) for width in widths)
     return {str(x.shape[1]): median_seconds(lambda x=x: (a_hat @ x).block_until_ready(), budget=0.15) for x in inputs}
+
+
+def narrow_product(data: str, widths: list[int]) -> dict[str, Any]:
+    """Seconds for `a_hat @ x` in each precision, which take turns."""
+    a_hat = gj.normalized_adjacency(load(data).graph)
+    found: dict[int, dict[str, float]] = {width: {} for width in widths}
+    for width, _, dtype in itertools.product(widths, range(3), ("float32", "bfloat16")):
+        x = jax.random.uniform(jax.random.key(0), (a_hat.shape[1], width), dtype)
+        seconds = median_seconds(lambda x=x: (a_hat @ x).block_until_ready(), budget=0.2)
+        found[width][dtype] = min(seconds, found[width].get(dtype, seconds))
+    return {"widths": found}
 
 
 def epoch(data: str, spec: dict[str, Any], repeats: int, pruned: bool = True) -> dict[str, Any]:
@@ -123,7 +135,12 @@ def _seconds_an_epoch(data: Any, **settings: Any) -> dict[str, Any]:
 
 
 def graph_epoch(data: str, batch_size: int) -> dict[str, Any]:
-    return _seconds_an_epoch(gj.datasets.load("nci1"), folds=1, batch_size=batch_size, epochs=10)
+    return _seconds_an_epoch(gj.datasets.load("nci1"), model="gcn", folds=1, batch_size=batch_size, epochs=10)
+
+
+def molecule_epoch(data: str, batch_size: int) -> dict[str, Any]:
+    settings = {"model": "gin", "layers": 4, "hidden": 64, "norm": "batch", "dropout": 0.2, "readout": "sum"}
+    return _seconds_an_epoch(gj.datasets.load("molbace"), batch_size=batch_size, epochs=10, **settings)
 
 
 def vgae_epoch(data: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from experiments.benchmarks import workloads
 from experiments.benchmarks.bench import Bench, by_seconds, cold_and_warm_seconds
 from experiments.benchmarks.breadth import tables as breadth
 from experiments.benchmarks.measuring import CORES, duration
+from experiments.benchmarks.messages import tables as messages
 from experiments.reporting import write_table
 
 WIDTHS = [7, 16, 40, 64, 100, 256]
@@ -64,6 +65,12 @@ def products(bench: Bench) -> Iterator[Row]:
             row[width] = f"{duration(ours)}, {ratios[-1]:.1f}×"
         yield row
     yield {"Â·X, at width": f"geometric mean {statistics.geometric_mean(ratios):.2f}×, least {min(ratios):.2f}×"}
+
+
+def precision(bench: Bench) -> Iterator[Row]:
+    for width, times in bench.ours("narrow_product", "large", widths=[96, 256])["widths"].items():
+        row = {"Â·X on the large graph, at width": width, **{name: duration(one) for name, one in times.items()}}
+        yield row | {"Ratio": f"{times['float32'] / times['bfloat16']:.1f}×"}
 
 
 def processes(bench: Bench) -> Iterator[Row]:
@@ -140,6 +147,7 @@ def compared(work: str, ours: float, peer: float, library: str) -> Row:
 def tasks(bench: Bench) -> Iterator[Row]:
     for work, function, graph, arguments in (
         ("GCN epoch on NCI1, batching included", "graph_epoch", "nci1", {"batch_size": 64}),
+        ("GINE epoch on molbace, batching included", "molecule_epoch", "molbace", {"batch_size": 64}),
         ("VGAE epoch on Cora, all pairs", "vgae_epoch", "cora_links", {}),
         ("Text GCN epoch on R8", "text_epoch", "R8", {}),
     ):
@@ -173,11 +181,13 @@ SUITES = {
     "gcn": lambda bench: epochs(bench, "gcn", ["cora", "citeseer", "pubmed", "large"]),
     **{model: functools.partial(epochs, model=model, graphs=["cora", "large"]) for model in list(workloads.MODELS)[1:]},
     "deep": deep_epochs,
+    "messages": messages.layers,
     "spectral": spectral,
     "tasks": tasks,
     "partition": partition,
     "sampling": sampling,
     "products": products,
+    "precision": precision,
     "processes": processes,
     "own_steps": own_steps,
     "scaling": scaling,

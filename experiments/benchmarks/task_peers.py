@@ -89,6 +89,50 @@ def graph_epoch(data: str, batch_size: int) -> dict[str, Any]:
     )
 
 
+def molecule_epoch(data: str, batch_size: int) -> dict[str, Any]:
+    """Four GINE layers of 64 with batch norm, and an embedding for each column of an atom and, by layer, of a bond."""
+    arrays = dict(np.load(data))
+    nn = torch_geometric.nn
+    sizes = [codes.max(axis=0) + 1 for codes in (arrays["x"], arrays["edge_features"])]
+    atoms, bonds = (
+        torch.from_numpy(arrays[name] + np.cumsum(size) - size).long().split(arrays[counts].tolist())
+        for name, size, counts in zip(("x", "edge_features"), sizes, ("n_node", "n_edge"), strict=True)
+    )
+    firsts = np.repeat(np.cumsum(arrays["n_node"]) - arrays["n_node"], arrays["n_edge"])
+    ends = torch.from_numpy(np.stack([arrays["senders"], arrays["receivers"]]) - firsts).split(
+        arrays["n_edge"].tolist(), 1
+    )
+    graphs = list(map(torch_geometric.data.Data, atoms, ends, bonds, arrays["labels"].tolist()))
+    train, validation = (
+        torch_geometric.loader.DataLoader([graphs[one] for one in arrays[part]], batch_size, shuffle=part == "train")
+        for part in ("train", "validation")
+    )
+    embeddings = [torch.nn.EmbeddingBag(int(sizes[bool(layer)].sum()), 64, mode="sum") for layer in range(5)]
+    layers = [nn.GINEConv(nn.MLP([64, 64, 64], norm=None)) for _ in range(4)]
+    norms = [torch.nn.BatchNorm1d(64) for _ in layers]
+    head = torch.nn.Linear(64, 2)
+    model = torch.nn.ModuleList([*embeddings, *layers, *norms, head])
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+
+    def loss(batch: Any) -> torch.Tensor:
+        hidden = embeddings[0](batch.x)
+        for layer, embedding, norm in zip(layers, embeddings[1:], norms, strict=True):
+            hidden = norm(layer(hidden, batch.edge_index, embedding(batch.edge_attr))).relu()
+            hidden = nn.global_add_pool(hidden, batch.batch) if layer is layers[-1] else hidden
+            hidden = functional.dropout(hidden, 0.2, model.training)
+        return functional.cross_entropy(head(hidden), batch.y)
+
+    def epoch() -> None:
+        model.train()
+        for batch in train:
+            step(optimizer, loss(batch))
+        model.eval()
+        with torch.no_grad():
+            sum(map(loss, validation))
+
+    return fastest({"PyG": epoch})
+
+
 def vgae_epoch(data: str) -> dict[str, Any]:
     """The paper's loss over all pairs, with cached sparse features and one product for the mean and the deviation."""
     matrix, arrays = load(data)

@@ -102,4 +102,6 @@ def _graph_and_arrays(name: str) -> tuple[GraphsTuple, dict[str, Any]]:
         data = gj.datasets.block_model(20_000, degree=95) if name == "dense" else gj.datasets.load(name)
     graph = data.graph
     arrays = {"x": graph.nodes, "labels": data.labels, "n_node": graph.n_node, **data.split._asdict()}
-    return graph, arrays | ({} if graph.edges is None else {"weights": graph.edges})
+    if graph.edges is not None:
+        arrays["weights" if graph.edges.ndim == 1 else "edge_features"] = graph.edges
+    return graph, arrays | {"n_edge": graph.n_edge}

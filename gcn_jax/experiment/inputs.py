@@ -29,6 +29,8 @@ def defaults_for_inputs(data: Any, task: Task, blueprint: Blueprint, asked: dict
 
 def counted_categories(data: Any, blueprint: Blueprint, values: dict[str, Any]) -> dict[str, Any]:
     """Returns the counts in the place of "auto", and refuses what the data has nothing for."""
+    if not values.keys() & {"use_edge_features", "node_categories", "edge_categories"}:
+        return {}
     has_matrix = np.ndim(data.graph.edges) == 2
     if values.get("use_edge_features") and not has_matrix:
         raise InputError(f"use_edge_features has no effect, because {data.name} has no edge features.")

@@ -1,7 +1,6 @@
 """Compiles the trainer's functions, and finds a compiled program again only if it computes the very same."""
 
 import collections
-import functools
 import itertools
 import os
 import threading
@@ -149,7 +148,13 @@ def _compile_in_background(lowered: Any, lightly: bool) -> Future:
 
 def _compile(lowered: Any, lightly: bool) -> Any:
     if jax.default_backend() == "cpu":
-        return lowered.compile(_quick_cpu_options() | ({"xla_backend_optimization_level": 1} if lightly else {}))
+        effort = {"xla_backend_optimization_level": 1} if lightly else {}
+        # XLA's older emitter takes half as long, and its loops run as fast.
+        quick = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": cores()}
+        try:
+            return lowered.compile(effort | quick)
+        except jax.errors.JaxRuntimeError:  # It lacks a few operations, and a later XLA may lack it.
+            return lowered.compile(effort)
     if jax.default_backend() != "gpu":
         return lowered.compile()
     # Autotuning would pick kernels by the clock, so that a seed's bits varied between processes.
@@ -158,14 +163,3 @@ def _compile(lowered: Any, lightly: bool) -> Any:
         return lowered.compile(repeatable)
     except jax.errors.JaxRuntimeError:  # Without autotuning, XLA has no Triton kernel for a few fused products.
         return lowered.compile(repeatable | {"xla_gpu_enable_triton_gemm": False})
-
-
-@functools.cache
-def _quick_cpu_options() -> dict[str, Any]:
-    """XLA's older emitter takes half as long, and its loops run as fast. A later XLA may not have it."""
-    options = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": cores()}
-    try:
-        jax.jit(lambda: None).lower().compile(options)  # type: ignore[arg-type]
-    except jax.errors.JaxRuntimeError:
-        return {}
-    return options

@@ -118,7 +118,14 @@ def layer_cases(shape: Shape, whole: jraph.GraphsTuple) -> Iterator[Case]:
         yield case(f"{name}, jitted gradient", jax.jit(jax.grad(loss, (0, 2))), params, operator, x)
         if name in ("GCNConv", "GATConv"):
             yield case(f"{name}, jitted", jax.jit(layer.apply), params, operator, x)
-            yield case(f"{name}, eager on a new graph", layer.apply, params, lambda: whole, x)
+            yield case(f"{name}, eager on a new graph", functools.partial(_on_new_graph, layer, whole), params, x)
+        if name in ("GCNConv", "ChebConv"):
+            yield case(f"{name}, eager on the same graph", layer.apply, params, lambda: whole, x)
+
+
+def _on_new_graph(layer: Any, graph: jraph.GraphsTuple, params: Any, x: jax.Array) -> jax.Array:
+    """A layer knows a graph by its array of senders, and a view is another array."""
+    return layer.apply(params, graph._replace(senders=graph.senders[:]), x)
 
 
 def training_cases(shape: Shape, whole: jraph.GraphsTuple, specs: dict[str, Any]) -> Iterator[Case]:
@@ -136,7 +143,9 @@ def training_cases(shape: Shape, whole: jraph.GraphsTuple, specs: dict[str, Any]
     yield trained("regression", lambda: data(shape.x[:, 0], "regression"))
     yield trained("multilabel", lambda: data(shape.x[:, :9] > 0))
     yield trained("sampled sage", model="sage", fanout=5)
-    yield trained("whole graphs", lambda: gj.datasets.Graphs(whole, shape.labels[::TINY]), folds=1, layers=2)
+    yield trained(
+        "whole graphs", lambda: gj.datasets.Graphs(whole, shape.labels[::TINY]), model="gcn", folds=1, layers=2
+    )
     model = functools.cache(lambda: gj.TrainedModel.of(gj.train(data(), epochs=1)))
     yield case("predict", lambda model: model.predict(one), model)
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from gcn_jax.arrays import is_symbolic
-from gcn_jax.kernels import portable
+from gcn_jax.kernels import meshes, portable
 from gcn_jax.kernels.fused import terms
 from gcn_jax.kernels.fused.program import ARGMAX, EDGE, ENTRY, MAXIMUM, RECEIVER, SENDER, SHARED, Program, Result
 from gcn_jax.kernels.portable import DROPPING, Chunk, take
@@ -59,7 +59,7 @@ def _computed(program: Program, places: dict[str, jax.Array], is_live: jax.Array
         for place, array in program.operands.values():
             rows = take(array, places[place])
             gathered.append(_where_rows(places[EDGE] >= 0, rows) if place == EDGE else rows)
-        return [_where_rows(is_live, value) for value in jax.vmap(of_one_edge)(is_live, *gathered)]
+        return [_where_rows(is_live, meshes.unsharded(value)) for value in jax.vmap(of_one_edge)(is_live, *gathered)]
 
     def of_none() -> list[jax.Array]:
         return [jnp.zeros((*is_live.shape, *term.aval.shape), term.aval.dtype) for term in program.computed]
