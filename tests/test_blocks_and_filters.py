@@ -18,6 +18,7 @@ from gcn_jax.functional.norm import Normalizer, batch_moments, epilogue
 from gcn_jax.kernels import threefry
 from gcn_jax.nn import memo
 from gcn_jax.predict.model_file import write_model
+from gcn_jax.sampling.padding import FeatureRows
 from gcn_jax.storage.checkpoint import read_checkpoint, write_checkpoint
 
 
@@ -189,3 +190,8 @@ def test_bfloat16_is_summed_in_float32_and_rounded_once(width, implementation):
     )
     assert np.mean(narrow[0] == wide[0]) > 0.99
     close(narrow, wide, 1e-2)
+
+
+def test_many_rows_of_features_are_gathered_as_numpy_does():
+    matrix, ids = normal(500, 150), np.random.default_rng(0).integers(500, size=8000)
+    np.testing.assert_array_equal(FeatureRows(matrix).take(ids, 8003, 0)[:8000], matrix[ids])

@@ -157,6 +157,14 @@ def test_elementwise_functions_are_accurate_over_all_of_float32():
 
 
 @pytest.mark.thorough
+def test_sines_and_cosines_are_accurate():
+    x = np.float32([*np.linspace(-20, 20, 301), *np.geomspace(1e-30, 1e8, 200), np.inf, np.nan])
+    operator = gj.adjacency(gj.from_edges(np.zeros(len(x), int), np.zeros(len(x), int)))
+    found = gj.map_edges(operator, lambda _, __, e: (jnp.sin(e), jnp.cos(e)), edges=x)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(found, [np.sin(np.float64(x)), np.cos(np.float64(x))], 0, 2e-7)
+
+
 def test_loops_masks_and_the_order_of_edges(implementation):
     kept = np.arange(EDGES) % 4 > 0
     shared, s, r, e = inputs(5)

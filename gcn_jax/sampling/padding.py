@@ -7,9 +7,12 @@ import numpy as np
 import scipy.sparse
 
 from gcn_jax.arrays import sum_dtype
+from gcn_jax.kernels.primitive import kernels_load
 from gcn_jax.kernels.rows import Pattern, Rows
 from gcn_jax.operators.operator import Operator
 from gcn_jax.sampling.buffers import Buffers
+
+SMALLEST_KERNEL = 2**20  # Numbers that are gathered.
 
 
 def padded(array: np.ndarray, size: int, fill: Any = 0) -> np.ndarray:
@@ -64,7 +67,12 @@ class FeatureRows:
             operator = padded_operator(some.indptr, some.indices, values.astype(dtype), places, (rows, width), entries)
             return replace(operator, bipartite=True)
         out = self._buffers.take((rows, width), self.matrix.dtype)
-        if self.matrix.flags.c_contiguous:
+        is_large = self.matrix.dtype == np.float32 and len(ids) * width >= SMALLEST_KERNEL
+        if self.matrix.flags.c_contiguous and is_large and kernels_load("cpu"):
+            from gcn_jax.kernels.cpu import gathering
+
+            gathering.run(self.matrix, ids, out[: len(ids)])
+        elif self.matrix.flags.c_contiguous:
             np.take(self.matrix, ids, axis=0, out=out[: len(ids)], mode="clip")
         else:  # `take` would copy all of it first.
             out[: len(ids)] = self.matrix[ids]

@@ -3,7 +3,7 @@
 import numpy as np
 
 WIDTH = 64
-# Each layer's matrices, and the width of its edge features. The last two had no part in tuning.
+# Each layer's matrices, and the width of its edge features. The distance gate had no part in tuning.
 LAYERS = {
     "gated": (3, 0),
     "GINE": (1, WIDTH),

@@ -18,8 +18,22 @@ def call(
     kernel: Callable[..., None], inputs: Sequence[np.ndarray], outputs: Sequence[Any], *, threads: int, phases: int = 1
 ) -> list[np.ndarray]:
     """As `bridge.call`, with one chunk for each thread."""
+    results = [aligned_empty(output.shape, output.dtype) for output in outputs]
+    call_into(kernel, inputs, results, threads=threads, phases=phases)
+    return results
+
+
+def call_into(
+    kernel: Callable[..., None],
+    inputs: Sequence[np.ndarray],
+    results: Sequence[np.ndarray],
+    *,
+    threads: int,
+    phases: int = 1,
+) -> None:
+    """Writes into arrays that the caller has, which are in C order."""
     inputs = [np.ascontiguousarray(array) for array in inputs]
-    results, kept = [aligned_empty(output.shape, output.dtype) for output in outputs], list[Any]()
+    kept: list[Any] = []
 
     def address(thing: Any) -> int:
         kept.append(thing)
@@ -33,7 +47,6 @@ def call(
     run, _ = _function(bridge.Variant(kernel, (), bridge.rows_of(inputs), bridge.rows_of(results), False, phases))
     for phase in range(phases):
         side_by_side(lambda chunk: run(frame, chunk, threads), range(phase * threads, (phase + 1) * threads), threads)
-    return results
 
 
 @functools.cache

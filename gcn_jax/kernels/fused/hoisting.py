@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from gcn_jax.errors import InputError
+from gcn_jax.kernels.dense import affine
 from gcn_jax.kernels.fused import terms
 from gcn_jax.kernels.fused.operation import Operand
 from gcn_jax.kernels.fused.program import RECEIVER, SENDER
@@ -56,9 +57,31 @@ def with_nodes_first(
 
 
 def _for_each_node(hoisted: Sequence[Term], arrays: dict[Term, Any], rows: Rows) -> list[jax.Array]:
-    inputs = [term for term in terms.in_order(hoisted) if term.step is None and term.sources]
-    of_node = jax.vmap(lambda *values: terms.evaluate(hoisted, dict(zip(inputs, values, strict=True))))
-    return of_node(*(_without_unused(arrays[term], rows) for term in inputs))
+    """A product with a matrix goes to the kernel for tall matrices, and everything else through `vmap`."""
+    needed = [term for term in terms.in_order(hoisted) if term.sources]
+    known = {term: arrays[term] for term in needed if term.step is None}
+    if not all(term.step is None or _is_plain_product(term) for term in needed):
+        known = {term: _without_unused(array, rows) for term, array in known.items()}
+
+    def values_of(wanted: Sequence[Term]) -> list[jax.Array]:
+        of_node = jax.vmap(lambda *values: terms.evaluate(wanted, dict(zip(known, values, strict=True))))
+        return of_node(*known.values())
+
+    for term in filter(_is_plain_product, needed):
+        assert term.step is not None
+        vector, matrix = term.step.inputs
+        known[term] = affine([(values_of([vector])[0], matrix.shared_value())])
+    return values_of(hoisted)
+
+
+def _is_plain_product(term: Term) -> bool:
+    """Whether it is `row @ matrix` in float32, at the default precision."""
+    if term.step is None or term.step.name != "dot_general" or term.step.params["precision"] is not None:
+        return False
+    vector, matrix = term.step.inputs
+    fits = (vector.aval.ndim, matrix.aval.ndim) == (1, 2) and not matrix.sources
+    is_float32 = all(one.aval.dtype == jnp.float32 for one in (term, vector, matrix))
+    return fits and is_float32 and term.step.params["dimension_numbers"] == (((0,), (0,)), ((), ()))
 
 
 def _without_unused(array: jax.Array, rows: Rows) -> jax.Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gcn_jax.kernels.native.vectors import ELEMENTS, Value, vector_type
+from gcn_jax.kernels.native.vectors import ELEMENTS, INDEX, INT32, Value, vector_type
 
 TINY = float(np.finfo(np.float32).tiny)
 
@@ -100,6 +100,24 @@ def erf(x: Value) -> Value:
     return (x * _polynomial(x * x, taylor)).where(absolute(x) < 0.5, far)
 
 
+def sine(x: Value, quarter_turns: int = 0) -> Value:
+    """Returns sin(x + quarter_turns π / 2). Whole quarter turns are taken out in double precision.
+
+    That is exact to float32's rounding for angles up to 10⁸. Beyond, where neighbouring numbers lie more than a turn
+    apart, the result is that of an angle within one rounding of x.
+    """
+    builder = x.code.builder
+    rounder = 1.5 * 2**52  # Adding it leaves the nearest whole number in the low bits.
+    wide = x.where(absolute(x) < 2.0**50, x * 0.0).in_type_of(x.code.constant("float64", x.lanes, 0.0))
+    shifted = wide * (2 / math.pi) + rounder
+    rest = (wide - (shifted - rounder) * (math.pi / 2)).in_type_of(x)
+    sin = rest * _polynomial(rest * rest, [(-1) ** n / math.factorial(2 * n + 1) for n in range(5)])
+    cos = _polynomial(rest * rest, [(-1) ** n / math.factorial(2 * n) for n in range(6)])
+    turns = builder.bitcast(shifted.raw, vector_type(INDEX, x.lanes))
+    quadrant = replace(x, raw=builder.trunc(turns, vector_type(INT32, x.lanes))) + quarter_turns
+    return (sin.where((quadrant & 1).equals(0), cos).as_bits() ^ ((quadrant & 2) << 30)).as_float()
+
+
 def integer_power(x: Value, exponent: int) -> Value:
     if exponent < 0:
         return reciprocal(integer_power(x, -exponent))
@@ -168,6 +186,7 @@ OPERATIONS: dict[str, Any] = {
 FLOAT_OPERATIONS: dict[str, Any] = {
     "abs": absolute,
     "ceil": _intrinsic("ceil"),
+    "cos": functools.partial(sine, quarter_turns=1),
     "div": Value.__truediv__,
     "erf": erf,
     "erfc": erfc,
@@ -181,6 +200,7 @@ FLOAT_OPERATIONS: dict[str, Any] = {
     "logistic": logistic,
     "rsqrt": lambda x: reciprocal(sqrt(x)),
     "sign": lambda x: with_sign_of(x.like(1.0), x).where(absolute(x) > 0.0, x),
+    "sin": sine,
     "sqrt": sqrt,
     "tanh": tanh,
 }
