@@ -28,16 +28,22 @@ PUBLISHED = {
 
 
 def row(name: str, label: str, result: gj.Result, published: str = "") -> dict[str, str]:
+    print(name, label, result, flush=True)
     scores = {"Validation": str(result.validation), "Test": str(result.test), "Published": published}
-    return {"Data": f"{name}, {result.metric}", "Model": label, "Seeds": str(len(result.runs)), **scores}
+    return {"Data": f"{name}, {result.metric}", "Model": label, "Runs": str(len(result.runs)), **scores}
 
 
 def main(seeds: int = 10, recipe_seeds: int = 2) -> None:
     rows = [row(name, "the default", gj.train(name, seeds=seeds)) for name in ("molbace", "molesol")]
+    rows += [row(name, "the default", gj.train(name)) for name in ("proteins", "nci1")]
     for (name, model), published in PUBLISHED.items():
         result = gj.train(name, model=model, seeds=recipe_seeds, **OGB_RECIPE)
         rows.append(row(name, f"{model}, OGB's recipe", result, published))
-    method = "`python -m experiments.molecules`. ROC-AUC in %, or RMSE. The published figures are Hu et al.'s (2020)."
+    method = (
+        "`python -m experiments.molecules`. ROC-AUC or accuracy in %, or RMSE. A run is a seed, or on the last two data "
+        "sets a fold. The default was chosen on the validation sets of the first two. The published figures are those of "
+        "Hu et al. (2020)."
+    )
     write_table("molecules", rows, method)
 
 

@@ -60,7 +60,7 @@ def make_plan(source: Any, settings: Settings, changes: dict[str, Any]) -> Plan:
     values = {name: default for name, default in blueprint.settings.items() if default is not MISSING}
     defaults = recipe(blueprint, asked_task, data, None if "metric" in own else metric.name, asked)
     if is_optimizer(own.get("optimizer")):  # It is complete as the user wrote it.
-        defaults |= {"weight_decay": 0.0, "other_decay": 0.0}
+        defaults |= {"weight_decay": 0.0, "other_decay": 0.0, "schedule": None}
     defaults |= defaults_for_inputs(data, asked_task, blueprint, asked.given())
     values |= defaults | blueprint.own_defaults | best | asked.given()
     values |= {rate: values.get("dropout") for rate in FOLLOW_DROPOUT if values.get(rate) is None}

@@ -56,7 +56,8 @@ def recipe(blueprint: Blueprint, task: Task, data: Any, metric: str | None, aske
     if paper is not None and (blueprint.is_paper_model or asked.recipe == "paper"):
         return GENERAL | paper | attention
     general = GENERAL | {"hidden": 64, "stopping": "loss" if metric in TRACKED_BY_LOSS else "metric"}
-    return general | task.defaults(data, blueprint.family, blueprint.is_model) | attention
+    unnamed = task.default_recipe if asked.model is None else {}
+    return general | task.defaults(data, blueprint.family, blueprint.is_model) | attention | dict(unnamed)
 
 
 def best_recipe(asked: Settings, dataset: str, goal: str) -> dict[str, Any]:

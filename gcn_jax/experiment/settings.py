@@ -96,7 +96,7 @@ class Settings:
         task: What to predict: classification, multilabel or regression, by default as the data's labels are; link
             for edges; or unsupervised, which learns embeddings from random walks and scores a linear probe on them.
         folds: How many splits to run, from `split` on. For whole graphs, by default all ten, or just `split` if not 0.
-        readout: How a graph's nodes become one row (whole graphs).
+        readout: How a graph's nodes become one row; all joins the other three (whole graphs).
         embedding: The width of the embeddings (link, unsupervised).
         negatives: How many nodes each one is paired with in a step. 0 takes all pairs, as is the default up to
             5,000 nodes (link). Or how many random nodes count against the end of a walk (unsupervised).
@@ -180,7 +180,7 @@ class Settings:
     precision: Literal["float32", "bfloat16"] | None = None
     task: str | None = None
     folds: int | None = None
-    readout: Literal["sum", "mean", "max"] | None = None
+    readout: Literal["sum", "mean", "max", "all"] | None = None
     embedding: int | None = None
     negatives: int | None = None
     fanout: str | None = None

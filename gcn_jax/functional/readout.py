@@ -13,13 +13,14 @@ from gcn_jax.kernels.rows import Pattern, Rows
 from gcn_jax.operators.messages import neighbor_max
 from gcn_jax.operators.operator import Operator, as_array
 
-Readout = Literal["sum", "mean", "max"]
+Readout = Literal["sum", "mean", "max", "all"]
+SCALES = {"sum": 1 / 20, "mean": 1.0, "max": 1 / 3}  # These make the three alike in size on a small molecule.
 
 
 def readout(x: Array, n_node: Array, how: Readout = "mean") -> jax.Array:
     """(graphs, ...) from x (nodes, ...), whose graphs have `n_node` nodes in turn. Any further rows are padding.
 
-    A graph with no nodes gives 0.
+    A graph with no nodes gives 0. "all" joins the sum over 20, the mean, and the maximum over 3 along the last axis.
     """
     check_choice("readout", how, get_args(Readout))
     x = as_array(x)
@@ -46,6 +47,9 @@ def _membership(n_node: jax.Array, count: int) -> Operator:
 
 @jax.jit(static_argnums=2)
 def _readout(x: jax.Array, n_node: jax.Array, how: Readout) -> jax.Array:
+    if how == "all":
+        parts = [_readout(x, n_node, one) * scale for one, scale in SCALES.items()]
+        return jnp.concatenate(parts, axis=-1) if x.ndim > 1 else jnp.stack(parts, axis=-1)
     membership = _membership(n_node, x.shape[0])
     if how != "mean":
         return neighbor_max(membership, x) if how == "max" else membership @ x

@@ -34,6 +34,7 @@ DEFAULTS = {
     "patience": 40,
 }
 GIN_DEFAULTS = {"layers": 4, "norm": "batch", "readout": "sum", "dropout": 0.2, "stopping": "metric"}
+DEFAULT_RECIPE = {"readout": "all", "residual": True, "schedule": "cosine", "epochs": 100, "patience": 100}
 BODY_WIDTH = 64  # Of a model's rows before the readout, if it does not take the setting `hidden`.
 TRIAL_GRAPHS = 7
 
@@ -48,6 +49,7 @@ class GraphTask(Task):
     unit = "graph"
     subject = "whole graphs"
     default_model = "gin"
+    default_recipe = DEFAULT_RECIPE
     head_settings = ("hidden", "heads", "norm", "dropout")
     shares_splits = True
 

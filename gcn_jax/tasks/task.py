@@ -1,8 +1,9 @@
 """What every kind of problem has to tell the trainer."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, Literal
 
 import jax
@@ -59,6 +60,7 @@ class Task:
         unit: What one row of its outputs stands for.
         subject: What it is about, as an error says it.
         default_model: The model that trains unless one is named.
+        default_recipe: Changes to that model's defaults, which hold only if no model is named.
         head_settings: The model's settings that the head uses too.
         shares_splits: Whether the loaders hold every split, so that runs on all of them share a compilation.
         has_validation_curve: Whether the validation set is evaluated after each epoch.
@@ -75,6 +77,7 @@ class Task:
     unit: ClassVar[Literal["node", "graph", "signal"]]
     subject: ClassVar[str]
     default_model: ClassVar[str | None] = "gcn"
+    default_recipe: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     head_settings: ClassVar[tuple[str, ...]] = ()
     shares_splits: ClassVar[bool] = False
     has_validation_curve: ClassVar[bool] = True

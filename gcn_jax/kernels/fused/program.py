@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
@@ -77,7 +78,7 @@ class Program:
         outputs = list(map(Result, function.outputs, terms.expand(function.jaxpr, inputs, final=True)))
         wanted = dict.fromkeys((output.place, term) for output in outputs for term in _summands(output))
         results = [
-            Result(place, *term.step.inputs) if place == SHARED and _is_outer(term) else Result(place, term)  # type: ignore[union-attr]
+            Result(place, *_factors(term)) if place == SHARED and _is_outer(term) else Result(place, term)
             for place, term in wanted
         ]
         used = set(terms.in_order([term for result in results for term in result.terms]))
@@ -97,7 +98,12 @@ class Program:
 
     def finished(self, arrays: Sequence[jax.Array]) -> list[jax.Array]:
         """Turns the arrays of `results` into those of `outputs`."""
-        found = {(one.place, term): array for one, term, array in zip(self.results, self.behind, arrays, strict=True)}
+        found = {}
+        for result, term, array in zip(self.results, self.behind, arrays, strict=True):
+            if result.factor is not None and term.step is not None and result.term is not term.step.inputs[0]:
+                axes = range(result.term.aval.ndim)
+                array = jnp.moveaxis(array, axes, [axis - len(axes) for axis in axes])
+            found[result.place, term] = array
         totals = {term: array for (place, term), array in found.items() if place == SHARED}
         return [
             terms.evaluate([term], totals)[0] if place == SHARED else found[place, term]
@@ -115,6 +121,12 @@ def _is_outer(term: Term) -> bool:
     if term.step is None or term.step.name != "dot_general":
         return False
     return not any(axes for pair in term.step.params["dimension_numbers"] for axes in pair)
+
+
+def _factors(outer: Term) -> list[Term]:
+    """The longer one comes last, since kernels hold it in vectors."""
+    assert outer.step is not None
+    return sorted(outer.step.inputs, key=lambda term: term.aval.size)
 
 
 def _summands(output: Result) -> list[Term]:
