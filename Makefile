@@ -26,7 +26,7 @@ test-all: $(VENV)/installed  ## Also the longer reproductions of papers
 
 test-latest: $(LATEST)/installed  ## The core tests on Python 3.12, with the newest release of every dependency
 	$(LATEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "$(CORE_NAMES)"
-CORE_TESTS = tests/test_kernels.py tests/test_training.py tests/test_own_models.py tests/test_message_passing.py
+CORE_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels training own_models nnx message_passing))
 CORE_NAMES = value_and_gradients or hessian or platform or plain_dense or edited_global or differ_in_an_array or nnx_class
 
 test-oldest: $(OLDEST)/installed  ## The core tests, with every dependency at its lower bound

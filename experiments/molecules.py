@@ -40,9 +40,9 @@ def main(seeds: int = 10, recipe_seeds: int = 2) -> None:
         result = gj.train(name, model=model, seeds=recipe_seeds, **OGB_RECIPE)
         rows.append(row(name, f"{model}, OGB's recipe", result, published))
     method = (
-        "`python -m experiments.molecules`. ROC-AUC or accuracy in %, or RMSE. A run is a seed, or on the last two data "
-        "sets a fold. The default was chosen on the validation sets of the first two. The published figures are those of "
-        "Hu et al. (2020)."
+        "`python -m experiments.molecules`. ROC-AUC or accuracy in %, or RMSE. A run is a seed, or on the last two "
+        "data sets a fold. The default was chosen on the validation sets of the first two. The published figures are "
+        "those of Hu et al. (2020)."
     )
     write_table("molecules", rows, method)
 

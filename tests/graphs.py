@@ -116,3 +116,11 @@ def with_ones(layer, graph, x, **options):
 without_accelerator = pytest.mark.skipif(
     jax.default_backend() != "cpu", reason="there, runs are vmapped and bits differ"
 )
+
+
+def decayed_layers(data, model):
+    """The layers whose first step changes with the weight decay, under `decay_layers="first"`."""
+    options = {"model": model, "optimizer": "sgd", "learning_rate": 0.1, "epochs": 1, "decay_layers": "first"}
+    free, decayed = (gj.train(data, weight_decay=rate, **options).best.variables["params"] for rate in (0.0, 1.0))
+    differs = jax.tree.map(lambda one, other: bool(np.abs(one - other).max() > 1e-6), free, decayed)
+    return {name for name, tree in differs.items() if any(jax.tree.leaves(tree))}

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
-from flax import linen, nnx
-from graphs import close, normal
+from flax import linen
+from graphs import close, decayed_layers, normal
 from released import GRAPHS
 
 import gcn_jax as gj
@@ -246,40 +246,10 @@ class TwoPerLayer(gj.nn.Stack):
         return operator @ linen.Dense(layer.features)(x) + linen.Dense(layer.features)(x)
 
 
-class Layered(nnx.Module):
-    def __init__(self, features, classes, rngs, width=4, rate=0.2):
-        self.stem = nnx.Linear(features, width, rngs=rngs)
-        self.norm = nnx.BatchNorm(width, rngs=rngs)
-        self.drop = nnx.Dropout(rate, rngs=rngs)
-        self.blocks = nnx.List([nnx.Linear(width, classes, rngs=rngs)])
-
-    def __call__(self, operator, x):
-        return operator @ self.blocks[0](self.drop(jax.nn.relu(self.norm(self.stem(x)))))
-
-
 @pytest.mark.thorough
-@pytest.mark.parametrize(
-    ("model", "first"), [(TwoAndAHead, {"GCNConv_0"}), (TwoPerLayer, {"Dense_0", "Dense_1"}), (Layered, {"stem"})]
-)
+@pytest.mark.parametrize(("model", "first"), [(TwoAndAHead, {"GCNConv_0"}), (TwoPerLayer, {"Dense_0", "Dense_1"})])
 def test_decay_layers_first_is_the_first_layer_only(model, first):
-    options = {"model": model, "optimizer": "sgd", "learning_rate": 0.1, "epochs": 1, "decay_layers": "first"}
-    free, decayed = (gj.train(DATA, weight_decay=rate, **options).best.variables["params"] for rate in (0.0, 1.0))
-    differs = jax.tree.map(lambda one, other: bool(np.abs(one - other).max() > 1e-6), free, decayed)
-    assert {name for name, tree in differs.items() if any(jax.tree.leaves(tree))} == first
-
-
-@pytest.mark.thorough
-def test_an_nnx_class_trains_with_its_dropout_and_statistics_and_is_saved(tmp_path):
-    result = gj.train(DATA, model=Layered, width=6, epochs=30, seeds=2, keep="all")
-    module = result.model.restore(result.best.variables, features=5)
-    assert module.stem.kernel.shape == (5, 6) and module.norm.mean[...].any()
-    close(module(gj.normalized_adjacency(DATA.graph), X), result.best.outputs)
-    assert np.any(result.runs[0].outputs != result.runs[1].outputs)
-    gj.save(result, tmp_path)
-    close(gj.load_model(tmp_path, model=Layered).predict(DATA).probabilities, jax.nn.softmax(result.best.outputs))
-    frozen = {"model": Layered, "learning_rate": 0.0, "epochs": 3}
-    losses = [gj.train(DATA, rate=rate, **frozen).best.curves["train_loss"] for rate in (0.0, 0.5)]
-    assert [len(set(curve)) for curve in losses] == [1, 3]
+    assert decayed_layers(DATA, model) == first
 
 
 @pytest.mark.parametrize(
@@ -287,7 +257,6 @@ def test_an_nnx_class_trains_with_its_dropout_and_statistics_and_is_saved(tmp_pa
     [
         (dict, "kind that cannot be trained.*Linen module.*NNX class.*Learner"),
         (lambda params, operator, x: x, "kind that cannot be trained"),
-        (Layered(5, 3, nnx.Rngs(0)), "NNX class and not an instance"),
         (gj.nn.Stack, "must define the method convolve"),
     ],
 )

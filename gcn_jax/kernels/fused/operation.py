@@ -213,8 +213,9 @@ def _batch(args: Any, axes: Any, *, layout: Any, function: EdgeFunction, impleme
     return apply(edges, batched, operands, function.outputs), [int(place != SHARED) for place in function.outputs]
 
 
-def _without_unused(is_used: Sequence[bool], equation: Any) -> Any:
+def _without_unused(is_used: Sequence[bool], *rest: Any) -> Any:
     """Drops the results that nothing reads, and then the operands that nothing needs."""
+    equation = rest[-1]  # From jax 0.12, a list about mutable references comes before it.
     if not any(is_used):
         return [False] * len(equation.invars), None
     function = equation.params["function"]
