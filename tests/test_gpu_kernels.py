@@ -116,8 +116,10 @@ def test_attention_with_dropout(operator):
     for heads, width in SHAPES:
         inputs = normal(count, heads, seed=1), normal(count, heads, seed=2), normal(count, heads, width, seed=3)
         cotangent = normal(count, heads, width, seed=4)
-        saved = attention.forward(bridge.run, pattern, mask, 0.2, inputs)
-        gradients = attention.backward(bridge.run, pattern, mask, 0.2, inputs, saved, cotangent)
+        arguments = bridge.run, bridge.pieces_of_head(width), pattern, mask, 0.2, inputs
+        saved = attention.forward(*arguments, saving=True)
+        gradients = attention.backward(*arguments, saved, cotangent)
+        close(attention.forward(*arguments)[0], saved[0])
         close((saved[0], gradients), definition(inputs, cotangent), 1e-3)
 
 

@@ -1,4 +1,4 @@
-"""PyTorch Geometric on a GPU. Runs as `gpu_peer.py device_epoch JSON`, and prints one JSON object."""
+"""PyTorch Geometric on a GPU. Runs as `gpu_peer.py FUNCTION JSON`, and prints one JSON object."""
 
 import contextlib
 from typing import Any
@@ -12,51 +12,83 @@ from experiments.benchmarks.peers import Model, load
 EPOCHS = 20  # Between two waits for the device. Nothing is read back meanwhile.
 
 
-def device_epoch(data: str, spec: dict[str, Any], edge_list: bool, compiled: bool, captured: bool) -> dict[str, Any]:
-    """Seconds an epoch: on CSR or an edge list, under `torch.compile` or not, as one CUDA graph or not."""
-    torch.set_float32_matmul_precision("high")  # As in JAX.
-    matrix, arrays = load(data)
-    x = torch.from_numpy(arrays["x"]).cuda()
-    x = functional.normalize(x, p=1) if spec["normalize_features"] else x
-    labels, train, validation = (torch.from_numpy(arrays[k]).long().cuda() for k in ("labels", "train", "validation"))
-    model = Model("PyG", matrix, x.shape[1], int(labels.max()) + 1, spec).cuda()
-    if edge_list and model.graph[0].layout == torch.sparse_csr:
-        entries = model.graph[0].to_sparse_coo()
-        model.graph = entries.indices().flip(0), entries.values()
-    model.graph = tuple(part.cuda() for part in model.graph)
-    optimizer = torch.optim.Adam(
-        model.parameters(), spec["learning_rate"], weight_decay=spec["weight_decay"], fused=True, capturable=captured
-    )
-    forward = torch.compile(model) if compiled else model
-    train_labels, validation_labels = labels[train], labels[validation]
+class Training:
+    """A model and its epoch: on CSR or an edge list, under `torch.compile` or not, as one CUDA graph or not."""
 
-    def epoch() -> None:
-        model.train()
-        optimizer.zero_grad()
-        functional.cross_entropy(forward(x)[train], train_labels).backward()
-        optimizer.step()
-        model.eval()
+    def __init__(self, data: str, spec: dict[str, Any], edge_list: bool, compiled: bool, captured: bool) -> None:
+        torch.set_float32_matmul_precision("high")  # As in JAX.
+        matrix, arrays = load(data)
+        x = torch.from_numpy(arrays["x"]).cuda()
+        self.x = functional.normalize(x, p=1) if spec["normalize_features"] else x
+        labels, train, validation = (
+            torch.from_numpy(arrays[name]).long().cuda() for name in ("labels", "train", "validation")
+        )
+        self.train = train, labels[train]
+        self.validation = validation, labels[validation]
+
+        model = self.model = Model("PyG", matrix, x.shape[1], int(labels.max()) + 1, spec).cuda()
+        if edge_list and model.graph[0].layout == torch.sparse_csr:
+            entries = model.graph[0].to_sparse_coo()
+            model.graph = entries.indices().flip(0), entries.values()
+        model.graph = tuple(part.cuda() for part in model.graph)
+        options = {"weight_decay": spec["weight_decay"], "fused": True, "capturable": captured}
+        self.optimizer = torch.optim.Adam(model.parameters(), spec["learning_rate"], **options)
+        self.forward = torch.compile(model) if compiled else model
+
+        with torch.cuda.stream(torch.cuda.Stream()) if captured else contextlib.nullcontext():
+            for _ in range(3):
+                self.epoch()
+        torch.cuda.synchronize()
+        torch.cuda.reset_peak_memory_stats()
+        self.graph = torch.cuda.CUDAGraph() if captured else None
+        if captured:
+            with torch.cuda.graph(self.graph):
+                self.epoch()
+
+    def epoch(self) -> None:
+        self.model.train()
+        self.optimizer.zero_grad()
+        nodes, labels = self.train
+        functional.cross_entropy(self.forward(self.x)[nodes], labels).backward()
+        self.optimizer.step()
+        self.model.eval()
         with torch.no_grad():
-            logits = forward(x)[validation]
-            functional.cross_entropy(logits, validation_labels)
-            (logits.argmax(1) == validation_labels).float().mean()
+            nodes, labels = self.validation
+            logits = self.forward(self.x)[nodes]
+            functional.cross_entropy(logits, labels)
+            self.accuracy = (logits.argmax(1) == labels).float().mean()
 
-    with torch.cuda.stream(torch.cuda.Stream()) if captured else contextlib.nullcontext():
-        for _ in range(3):
-            epoch()
-    torch.cuda.synchronize()
-    torch.cuda.reset_peak_memory_stats()
-    if captured:
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            epoch()
-
-    def epochs() -> None:
-        for _ in range(EPOCHS):
-            graph.replay() if captured else epoch()
+    def epochs(self, count: int) -> None:
+        for _ in range(count):
+            self.graph.replay() if self.graph else self.epoch()
         torch.cuda.synchronize()
 
+    def restart(self, seed: int) -> None:
+        """In place, so that one CUDA graph serves every seed."""
+        torch.manual_seed(seed)
+        for layer in self.model.layers:
+            layer.reset_parameters()
+        for state in self.optimizer.state.values():
+            for tensor in state.values():
+                tensor.zero_()
+
+
+def device_epoch(**arguments: Any) -> dict[str, Any]:
+    training = Training(**arguments)
     wait_for_turn()
-    return {"seconds": median_seconds(epochs) / EPOCHS, "device_bytes": torch.cuda.max_memory_allocated()}
+    seconds = median_seconds(lambda: training.epochs(EPOCHS)) / EPOCHS
+    return {"seconds": seconds, "device_bytes": torch.cuda.max_memory_allocated()}
+
+
+def device_runs(seeds: int, **arguments: Any) -> dict[str, Any]:
+    """Whole runs, for timing from outside."""
+    training = Training(**arguments)
+    total = 0.0
+    for seed in range(seeds):
+        training.restart(seed)
+        training.epochs(arguments["spec"]["epochs"])
+        total += training.accuracy.item()
+    return {"validation": total / seeds}
 
 
 if __name__ == "__main__":

@@ -42,22 +42,24 @@ def _bind(primitive: Primitive, fixed: Any, *operands: Any, slope: float) -> lis
     return primitive.bind(*leaves, layout=layout, slope=slope, implementation="auto")
 
 
-def _define(name: str, definition: Callable[..., Any], kernel: str | None = None) -> Primitive:
+def _define(name: str, definition: Callable[..., Any], kernel: str | None = None, **options: Any) -> Primitive:
     """The definition takes (pattern, mask, slope, inputs, ...), as does the `kernel` of `native.attention`."""
 
     def on_cpu(*arguments: Any) -> Any:
         from gcn_jax.kernels.cpu import walk
         from gcn_jax.kernels.native import attention
 
-        return getattr(attention, kernel)(walk.run, *arguments) if kernel else definition(*arguments)
+        return getattr(attention, kernel)(walk.run, 1, *arguments, **options) if kernel else definition(*arguments)
 
     def on_gpu(pattern: Pattern, mask: Mask | None, slope: float, inputs: Any, *rest: Any) -> Any:
         from gcn_jax.kernels.gpu import bridge
         from gcn_jax.kernels.native import attention
 
-        fits = inputs[2].shape[2] <= bridge.WIDEST_HEAD and bridge.takes(pattern.by_receiver, inputs)
-        form = functools.partial(getattr(attention, kernel), bridge.run) if kernel and fits else definition
-        return form(pattern, mask, slope, inputs, *rest)
+        width = inputs[2].shape[2]
+        if not kernel or width > bridge.WIDEST_HEAD or not bridge.takes(pattern.by_receiver, inputs):
+            return definition(pattern, mask, slope, inputs, *rest)
+        pieces = bridge.pieces_of_head(width)
+        return getattr(attention, kernel)(bridge.run, pieces, pattern, mask, slope, inputs, *rest, **options)
 
     def flat(function: Callable[..., Any], *leaves: Any, layout: Any, slope: float, implementation: Any = None) -> Any:
         fixed, *operands = jax.tree.unflatten(layout, leaves)
@@ -83,9 +85,13 @@ def _define(name: str, definition: Callable[..., Any], kernel: str | None = None
 
 
 def _forward_definition(pattern: Pattern, mask: Mask | None, slope: float, inputs: Any) -> Any:
-    """The result, and each softmax's largest score and reciprocal sum, which only the backward kernel reads."""
+    return [_composed(pattern, mask, slope, *inputs)]
+
+
+def _saving_definition(pattern: Pattern, mask: Mask | None, slope: float, inputs: Any) -> Any:
+    """The result, and room for what only the backward kernel reads."""
     out = _composed(pattern, mask, slope, *inputs)
-    return out, jnp.zeros((out.shape[0], 2, out.shape[1]), out.dtype)
+    return out, jnp.zeros((out.shape[0], 2, out.shape[1]), out.dtype), jnp.zeros_like(out)
 
 
 def _tangent_definition(
@@ -100,11 +106,11 @@ def _backward_definition(
     return jax.vjp(functools.partial(_composed, pattern, mask, slope), *inputs)[1](cotangent)
 
 
-def _forward_jvp(leaves: Any, tangents: Any, *, layout: Any, slope: float, implementation: Any) -> Any:
+def _forward_jvp(results: int, leaves: Any, tangents: Any, *, layout: Any, slope: float, implementation: Any) -> Any:
     fixed, inputs = jax.tree.unflatten(layout, leaves)
-    saved = _bind(_forward, fixed, inputs, slope=slope)
+    saved = _bind(_saving, fixed, inputs, slope=slope)
     (tangent,) = _bind(_tangent, fixed, inputs, saved, [ad.instantiate_zeros(t) for t in tangents[-3:]], slope=slope)
-    return saved, [tangent, jnp.zeros_like(saved[1])]
+    return saved[:results], [tangent, *map(jnp.zeros_like, saved[1:results])]
 
 
 def _tangent_transpose(cotangents: Any, *leaves: Any, layout: Any, slope: float, implementation: Any) -> Any:
@@ -116,7 +122,9 @@ def _tangent_transpose(cotangents: Any, *leaves: Any, layout: Any, slope: float,
 
 
 _forward = _define("attend", _forward_definition, "forward")
+_saving = _define("attend_saving", _saving_definition, "forward", saving=True)
 _tangent = _define("attend_tangent", _tangent_definition)
 _backward = _define("attend_backward", _backward_definition, "backward")
-ad.primitive_jvps[_forward] = _forward_jvp
+ad.primitive_jvps[_forward] = functools.partial(_forward_jvp, 1)
+ad.primitive_jvps[_saving] = functools.partial(_forward_jvp, 3)
 ad.primitive_transposes[_tangent] = _tangent_transpose

@@ -20,7 +20,8 @@ from gcn_jax.kernels.rows import Rows
 
 TARGET = "__gpu$xla.gpu.ptx"
 ARCHITECTURES = (60, 70, 75)  # Compute capabilities. The kernels use nothing of a later one.
-WIDEST_HEAD = 64  # In attention, one thread holds a whole head.
+WIDEST_HEAD = 64  # In attention, one thread holds a whole head of a node.
+WIDEST_PIECE = 8  # But along the edges it takes only so much of one, and its neighbours read the rest with it.
 WIDEST_ROW = 2**16 - 1  # The grid's limit, if each block took a single number.
 GLOBAL_SPACE = 1
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
@@ -33,6 +34,11 @@ def takes(rows: Rows, arrays: Sequence[Any]) -> bool:
         array.dtype.itemsize == 4 and array.size and math.prod(array.shape[1:]) <= WIDEST_ROW
         for array in (rows.columns, *arrays)
     )
+
+
+def pieces_of_head(width: int) -> int:
+    """The fewest equal pieces that are narrow enough."""
+    return next(pieces for pieces in range(1, width + 1) if width % pieces == 0 and width // pieces <= WIDEST_PIECE)
 
 
 def run(
