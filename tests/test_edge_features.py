@@ -199,6 +199,7 @@ def write_molecules(folder, labels):
         (["", "1", "0"] * 4, "classification", "roc_auc", [-1, 1, 0]),
         (["1,", ",0", "0,1"] * 4, "multilabel", "roc_auc", [[1, -1], [-1, 0], [0, 1]]),
         (["2", "1", "0"] * 4, "classification", "accuracy", [2, 1, 0]),
+        (["2,", "1,", "0,"] * 4, "classification", "accuracy", [2, 1, 0]),
         (["-0.5", "nan", "3"] * 4, "regression", "rmse", [[-0.5], [np.nan], [3]]),
     ],
 )

@@ -136,7 +136,10 @@ def _labels(file: Any, count: int) -> np.ndarray:
         rows.pop()
     if len(rows) != count or len(set(map(len, rows))) > 1:
         raise InputError(f"{file} must have {count:,} rows of equal length, one for each graph.")
-    return np.array(rows)
+    labels = np.array(rows)
+    while labels.shape[1] > 1 and np.isnan(labels[:, -1]).all():  # The lines end in a comma.
+        labels = labels[:, :-1]
+    return labels
 
 
 def _decoded(labels: np.ndarray, task: str | None) -> tuple[np.ndarray, str, str]:
