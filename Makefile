@@ -1,19 +1,21 @@
 PYTHON ?= python3
+# DGL 1.1.3 has no build for a later Python.
+PEER_PYTHON ?= python3.11
 VENV ?= .venv
 PEERS ?= .venv-peers
-LATEST ?= .venv-312
+PARITY ?= .venv-parity
 OLDEST ?= .venv-oldest
 ARM ?= .venv-arm
 UV ?= .venv-uv
 BIN = $(VENV)/bin
 
-.PHONY: run test test-thorough test-all test-latest test-oldest test-arm device lint parity bench reproduce clean
+.PHONY: run test test-thorough test-all test-oldest test-arm device lint parity bench reproduce clean
 
 run: $(VENV)/installed  ## Train on built-in data beside a graph-blind baseline, and draw a picture
 	RESULTS=out $(BIN)/python -m experiments.quickstart
 
 # The tests spend most of their time compiling.
-test test-thorough test-latest test-oldest test-arm: export XLA_FLAGS += --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
+test test-thorough test-oldest test-arm: export XLA_FLAGS += --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
 
 test: $(VENV)/installed
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow and not thorough"
@@ -24,13 +26,11 @@ test-thorough: $(VENV)/installed  ## The tests that take seconds each, which CI 
 test-all: $(VENV)/installed  ## Also the longer reproductions of papers
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-test-latest: $(LATEST)/installed  ## The core tests on Python 3.12, with the newest release of every dependency
-	$(LATEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "$(CORE_NAMES)"
-CORE_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels training own_models nnx message_passing))
-CORE_NAMES = value_and_gradients or hessian or platform or plain_dense or edited_global or differ_in_an_array or nnx_class
-
-test-oldest: $(OLDEST)/installed  ## The core tests, with every dependency at its lower bound
+test-oldest: $(OLDEST)/installed  ## The core tests and those of NNX, with every dependency at its lower bound
+	$(OLDEST)/bin/python -c "import flax.nnx"
 	$(OLDEST)/bin/pytest -q -n auto --maxprocesses 4 $(CORE_TESTS) -k "$(CORE_NAMES)"
+CORE_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels training own_models nnx message_passing docs))
+CORE_NAMES = value_and_gradients or hessian or platform or plain_dense or edited_global or differ_in_an_array or nnx
 
 test-arm: $(ARM)/installed  ## The kernels on an emulated aarch64. Needs Debian's qemu-user-static and mmdebstrap
 	$(ARM)/python -m pytest -q -m "not slow and not thorough" $(KERNEL_TESTS)
@@ -46,9 +46,8 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-parity: $(PEERS)/installed  ## Compare the layers with PyG's and DGL's
-	$(PEERS)/bin/python -m pip install -q -e . hypothesis ogb pytest
-	DGLBACKEND=pytorch $(PEERS)/bin/pytest -q -o addopts= tests/parity
+parity: $(PARITY)/installed  ## Compare the layers with PyG's and DGL's
+	DGLBACKEND=pytorch $(PARITY)/bin/pytest -q -o addopts= tests/parity
 
 bench: $(VENV)/installed $(PEERS)/installed  ## All suites, or some: make bench SUITES="gcn products"
 	$(BIN)/python -m experiments.benchmarks.run --peer-python $(PEERS)/bin/python $(if $(SUITES),--suites $(SUITES)) $(FLAGS)
@@ -61,22 +60,18 @@ EXPERIMENTS ?= kipf_table2 kipf_table3 karate depth graph_size leaderboard best_
 	relations molecules
 
 clean:
-	rm -rf $(VENV) $(PEERS) $(LATEST) $(OLDEST) $(ARM) $(UV) out
+	rm -rf $(VENV) $(PEERS) $(PARITY) $(OLDEST) $(ARM) $(UV) out
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -r requirements.txt
 	touch $@
 
-$(LATEST)/installed: pyproject.toml
-	python3.12 -m venv $(LATEST)
-	$(LATEST)/bin/python -m pip install -q --no-compile --upgrade --upgrade-strategy eager -e . $(TEST_TOOLS)
-	touch $@
 TEST_TOOLS = equinox flatbuffers hypothesis pandas pytest pytest-xdist
 
 # The tools have no bounds, so they come afterwards and leave the rest as it is.
 $(OLDEST)/installed: pyproject.toml | $(UV)/bin/uv
-	$(UV)/bin/uv venv -q --clear --python 3.11 $(OLDEST)
+	$(UV)/bin/uv venv -q --clear --python $(PYTHON) $(OLDEST)
 	$(UV)/bin/uv pip install -q --python $(OLDEST) --resolution lowest-direct -r pyproject.toml -e .
 	$(UV)/bin/uv pip install -q --python $(OLDEST) $(TEST_TOOLS)
 	touch $@
@@ -102,6 +97,13 @@ $(UV)/bin/uv:
 	$(UV)/bin/python -m pip install -q uv
 
 $(PEERS)/installed: experiments/benchmarks/requirements.txt
-	$(PYTHON) -m venv $(PEERS)
+	$(PEER_PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python -m pip install -q -r $<
+	touch $@
+
+# Under a later Python, DGL's build for 3.11 calls its library through ctypes, which is slower and gives the same values.
+$(PARITY)/installed: pyproject.toml | $(UV)/bin/uv
+	$(UV)/bin/uv venv -q --clear --python $(PYTHON) $(PARITY)
+	$(UV)/bin/uv pip install -q --python $(PARITY) -e . hypothesis ogb pytest torch==2.15.0 torch-geometric
+	$(UV)/bin/uv pip install -q --python $(PARITY) --python-version 3.11 --no-deps dgl==1.1.3
 	touch $@

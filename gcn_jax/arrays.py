@@ -5,7 +5,7 @@ Eager JAX compiles every operation for every new shape, so building on the host 
 
 import functools
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ from gcn_jax.errors import InputError
 
 MAX_COUNT = 2**31 - 3  # Of nodes, or of an operator's entries: indices are int32.
 ALIGNMENT = 64  # JAX takes an array that starts on such a boundary without copying it.
-T = TypeVar("T")
 Array = Any
 """A NumPy array, a JAX array or a tracer."""
 
@@ -59,7 +58,7 @@ def namespace(*trees: Any) -> Any:
     return np if is_concrete(*trees) else jnp
 
 
-def to_device(tree: T) -> T:
+def to_device[T](tree: T) -> T:
     """Moves concrete arrays to the default device; they stay concrete even inside `jit`."""
     if not is_concrete(tree):
         return jax.tree.map(jnp.asarray, tree)

@@ -2,18 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import numpy as np
 
 from gcn_jax.arrays import is_concrete_array
 
-F = TypeVar("F", bound=Callable[..., Any])
 MOST_FLOATS = 4  # Each costs a compilation, which a rate that follows a schedule would not repay.
 
 
-def compiled_if_eager(function: F) -> F:
+def compiled_if_eager[F: Callable[..., Any]](function: F) -> F:
     """Python's numbers and text stay static. With anything else than those and concrete arrays, it runs as it is."""
     seen: set[float] = set()
 

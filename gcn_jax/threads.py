@@ -6,11 +6,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from gcn_jax import cgroups
-
-T = TypeVar("T")
 
 
 def chunks(count: int, size: int = 2**22) -> Iterator[slice]:
@@ -37,7 +35,7 @@ def _quota(group: Path) -> int | None:
     return None
 
 
-def side_by_side(work: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:
+def side_by_side[T](work: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:
     """`map` on this thread and others, for work that releases Python's lock, as NumPy's and the kernels' does."""
     threads = max(min(threads, len(items)), 1)
 

@@ -105,7 +105,7 @@ RESPONSES = {
     "monomial": lambda c, at: sum(c[k] * (1 - at) ** k for k in range(5)),
     "bernstein": lambda c, at: sum(c[k] * math.comb(4, k) * at**k * (2 - at) ** (4 - k) / 16 for k in range(5)),
     "jacobi": lambda c, at: sum(c[k] * special.eval_gegenbauer(k, 1.5, 1 - at) / math.comb(k + 2, 2) for k in range(5)),
-    "chebyshev": lambda c, at: interpolate.lagrange(POINTS, c)(at),
+    "chebyshev": lambda c, at: interpolate.BarycentricInterpolator(POINTS, c)(at),
 }
 
 

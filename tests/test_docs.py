@@ -16,19 +16,37 @@ import gcn_jax as gj
 from gcn_jax.cli import main
 
 ROOT = Path(__file__).parent.parent
+NNX = "from flax import nnx"
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
 ]
+
+
+def code_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def run(page, blocks):
+    names = {"__name__": __name__}
+    exec(compile("\n".join(blocks), str(page), "exec"), names)
+    return names
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    names = {"__name__": __name__}
-    exec(compile(code, str(page), "exec"), names)
-    assert names["gj"] is gj
+    assert run(page, [block for block in code_blocks(page) if NNX not in block])["gj"] is gj
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("page", [page for page in PAGES if NNX in page.read_text("utf-8")], ids=lambda page: page.name)
+def test_a_pages_nnx_code_runs(page, tmp_path, monkeypatch):
+    """`make test-oldest` has a JAX beside which NNX imports. A page's first block sets up its data."""
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
+    monkeypatch.chdir(tmp_path)
+    first, *others = code_blocks(page)
+    assert run(page, [first, *(block for block in others if NNX in block)])["nnx"] is nnx
 
 
 def commands(page):

@@ -75,8 +75,8 @@ WRITERS = {
     "numbered.csv": lambda path: pd.DataFrame(MATRIX).to_csv(path),
     "numbered_header.csv": lambda path: pd.DataFrame(MATRIX).to_csv(path, index=False),
     "titled.csv": lambda path: path.write_text("Who knows whom\n\n" + FRAME.to_csv()),
-    "trailing.csv": lambda path: path.write_text(FRAME.to_csv(lineterminator=",\n")),
-    "bare_trailing.csv": lambda path: path.write_text(FRAME.to_csv(index=False, header=False, lineterminator=",\n")),
+    "trailing.csv": lambda path: path.write_text(FRAME.to_csv().replace("\n", ",\n")),
+    "bare_trailing.csv": lambda path: path.write_text(FRAME.to_csv(index=False, header=False).replace("\n", ",\n")),
 }
 
 

@@ -4,7 +4,7 @@ import itertools
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from jraph import GraphsTuple
 
@@ -24,9 +24,9 @@ from gcn_jax.training.checkpoints import SAVE_SECONDS, saved_identities
 from gcn_jax.training.provenance import is_format_1
 from gcn_jax.training.run import Run
 
-Source: TypeAlias = Dataset | Graphs | Links | Signals | str | Path | GraphsTuple | list[GraphsTuple]
-EpochCallback: TypeAlias = Callable[[int, dict[str, Any]], Any]
-Keep: TypeAlias = Literal["best", "all"]
+type Source = Dataset | Graphs | Links | Signals | str | Path | GraphsTuple | list[GraphsTuple]
+type EpochCallback = Callable[[int, dict[str, Any]], Any]
+type Keep = Literal["best", "all"]
 
 
 def train(

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +18,10 @@ from gcn_jax.operators.adjacency import operator_with_features
 from gcn_jax.operators.messages import neighbor_sum
 from gcn_jax.operators.operator import Operator
 
-X = TypeVar("X", jax.Array, Operator)
 
-
-def dropout(key: jax.Array, x: X, rate: Array, *, ids: Array | None = None, relu: bool = False) -> X:
+def dropout[X: (jax.Array, Operator)](
+    key: jax.Array, x: X, rate: Array, *, ids: Array | None = None, relu: bool = False
+) -> X:
     """Zeroes each element with probability `rate`, which may be traced, and scales the rest by 1 / (1 - rate).
 
     Args:

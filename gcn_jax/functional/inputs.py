@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,8 @@ from gcn_jax.graph.checks import check_finite
 from gcn_jax.operators.features import Features, as_features
 from gcn_jax.operators.operator import Operator, as_array, check_rows
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def takes_vectors(function: F) -> F:
+def takes_vectors[F: Callable[..., Any]](function: F) -> F:
     """Lets x be a vector, which is one feature; one output feature then comes back as a vector too."""
 
     @functools.wraps(function)
@@ -37,7 +35,7 @@ def takes_vectors(function: F) -> F:
     return cast(F, wrapped)
 
 
-def convolution(function: F, *, by_degrees: bool = False) -> F:
+def convolution[F: Callable[..., Any]](function: F, *, by_degrees: bool = False) -> F:
     """Adds `takes_vectors` and `compiled_if_eager`. `by_degrees` is for one that may refuse negative weights."""
     plain = takes_vectors(function)
     compiled = compiled_if_eager(plain)

@@ -53,7 +53,7 @@ def sharded_loaders(
     def loaders(device: int, shard: Any, x: Any) -> Loaders:
         def loader(nodes: np.ndarray) -> ShardLoader:
             owners = cut.owners[nodes]
-            size = np.bincount(owners).max()
+            size = int(np.bincount(owners).max())
             order = np.empty(len(nodes), np.int32)
             for owner in range(devices):
                 order[owners == owner] = owner * size + np.arange(np.sum(owners == owner))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from jraph import GraphsTuple
@@ -18,8 +18,6 @@ from gcn_jax.operators.operator import Operator
 from gcn_jax.sampling.neighbors import Neighbors, as_edge_ids, index_neighbors
 from gcn_jax.sampling.padding import largest_total, padded, padded_operator
 
-T = TypeVar("T")
-U = TypeVar("U")
 ALL = -1
 ENTRY_BYTES = 28  # An entry of a block has seven numbers.
 
@@ -108,7 +106,7 @@ class NeighborSampler:
         return Sample(blocks[::-1], nodes[:count])
 
 
-def prefetched(prepare: Callable[[T], U], items: Iterable[T], workers: int = 1) -> Iterator[U]:
+def prefetched[T, U](prepare: Callable[[T], U], items: Iterable[T], workers: int = 1) -> Iterator[U]:
     """`map(prepare, items)`, with the next results made on other threads while the last is used."""
     with ThreadPoolExecutor(workers) as pool:
         ahead: collections.deque[Any] = collections.deque()

@@ -149,12 +149,8 @@ def _compile_in_background(lowered: Any, lightly: bool) -> Future:
 def _compile(lowered: Any, lightly: bool) -> Any:
     if jax.default_backend() == "cpu":
         effort = {"xla_backend_optimization_level": 1} if lightly else {}
-        # XLA's older emitter takes half as long, and its loops run as fast.
-        quick = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": cores()}
-        try:
-            return lowered.compile(effort | quick)
-        except jax.errors.JaxRuntimeError:  # It lacks a few operations, and a later XLA may lack it.
-            return lowered.compile(effort)
+        # XLA would cut the code into 32 parts, each of which has a fixed cost.
+        return lowered.compile(effort | {"xla_cpu_parallel_codegen_split_count": cores()})
     if jax.default_backend() != "gpu":
         return lowered.compile()
     # Autotuning would pick kernels by the clock, so that a seed's bits varied between processes.

@@ -175,7 +175,7 @@ def _of_matlab(path: Path) -> Loaders:
         "it is not a whole .mat file, or is too large", Exception
     ):  # SciPy raises many kinds of error for damage.
         matlab.check(path)
-        variables = scipy.io.loadmat(path, simplify_cells=True)
+        variables = scipy.io.loadmat(path, simplify_cells=True, spmatrix=False)
     fields = {name: value for name, value in variables.items() if not name.startswith("__")}
     if len(fields) == 1 and isinstance(struct := next(iter(fields.values())), dict):  # As SuiteSparse's Problem.
         fields = struct

@@ -40,7 +40,7 @@ def _read_matrix_market(content: bytes) -> GraphFile:
     if not 0 <= entries <= len(content):
         raise InputError(f"it declares {entries:,} entries, but has only {len(content):,} bytes.")
     sizes.check_unlisted(rows, entries)
-    return of_matrix(scipy.io.mmread(io.BytesIO(content)), first=1)
+    return of_matrix(scipy.io.mmread(io.BytesIO(content), spmatrix=False), first=1)
 
 
 def _read_adjacency_lists(content: bytes) -> GraphFile:

@@ -201,7 +201,7 @@ def _as_text(number: np.generic) -> str:
 
 def _broadcast(params: Any, term: Term, lanes: np.ndarray) -> np.ndarray:
     added = [axis for axis in range(term.aval.ndim) if axis not in params["broadcast_dimensions"]]
-    return np.broadcast_to(np.expand_dims(lanes, added), term.aval.shape)
+    return np.broadcast_to(np.expand_dims(lanes, tuple(added)), term.aval.shape)
 
 
 def _slice(params: Any, term: Term, lanes: np.ndarray) -> np.ndarray:

@@ -154,7 +154,7 @@ def _plain_classes(table: Table, column: int, distinct: list[str], codes: np.nda
     numbers = set(filter(is_number, present))
     if 2 * len(numbers) > len(present):
         labelled = np.isin(codes, [code for code, text in enumerate(distinct) if text in numbers]).sum()
-        if _continuous(numbers, labelled):
+        if _continuous(numbers, int(labelled)):
             raise InputError(
                 f"{table.where(column)} holds continuous numbers, such as {listed(sorted(numbers)[:3])}. "
                 f"Predict them with --task regression; if each value is a class, pass --categorical {name}."
