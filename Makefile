@@ -6,6 +6,7 @@ PEERS ?= .venv-peers
 PARITY ?= .venv-parity
 OLDEST ?= .venv-oldest
 ARM ?= .venv-arm
+ARM_PYTHON ?= 3.14
 UV ?= .venv-uv
 BIN = $(VENV)/bin
 
@@ -32,7 +33,7 @@ test-oldest: $(OLDEST)/installed  ## The core tests and those of NNX, with every
 CORE_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels training own_models nnx message_passing docs))
 CORE_NAMES = value_and_gradients or hessian or platform or plain_dense or edited_global or differ_in_an_array or nnx
 
-test-arm: $(ARM)/installed  ## The kernels on an emulated aarch64. Needs Debian's qemu-user-static and mmdebstrap
+test-arm: $(ARM)/installed  ## The kernels on an emulated aarch64. Needs micromamba, and Debian's qemu-user-static and mmdebstrap
 	$(ARM)/python -m pytest -q -m "not slow and not thorough" $(KERNEL_TESTS)
 KERNEL_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels dense dropout large_builds threads message_passing))
 
@@ -77,20 +78,24 @@ $(OLDEST)/installed: pyproject.toml | $(UV)/bin/uv
 	touch $@
 
 # Python takes the script's name for its own, so the processes that tests start are emulated too.
-$(ARM)/installed: pyproject.toml | $(ARM)/debian/usr/bin/python3.11 $(UV)/bin/uv
-	$(UV)/bin/uv pip install -q --target $(ARM)/packages --python-version 3.11 \
+$(ARM)/installed: pyproject.toml | $(ARM)/debian $(ARM)/conda $(UV)/bin/uv
+	$(UV)/bin/uv pip install -q --target $(ARM)/packages --python-version $(ARM_PYTHON) \
 		--python-platform aarch64-manylinux_2_36 -r pyproject.toml $(TEST_TOOLS)
 	printf '%s\n' '#!/bin/sh' 'arm="$(abspath $(ARM))"' \
-		'export PYTHONHOME="$$arm/debian/usr" PYTHONPATH="$$arm/packages:$$PYTHONPATH"' \
-		'exec qemu-aarch64-static -cpu neoverse-n1 -L "$$arm/debian" -0 "$$arm/python" "$$PYTHONHOME/bin/python3.11" "$$@"' \
+		'export PYTHONHOME="$$arm/conda" PYTHONPATH="$$arm/packages:$$PYTHONPATH"' \
+		'exec qemu-aarch64-static -cpu neoverse-n1 -L "$$arm/debian" -0 "$$arm/python" "$$PYTHONHOME/bin/python3" "$$@"' \
 		> $(ARM)/python
 	chmod +x $(ARM)/python
 	touch $@
 
-$(ARM)/debian/usr/bin/python3.11:
+$(ARM)/conda:
+	micromamba create --yes --quiet --prefix $(abspath $@) --platform linux-aarch64 --channel conda-forge \
+		python=$(ARM_PYTHON) --no-pyc
+
+$(ARM)/debian:
 	mkdir -p $(ARM)
 	mmdebstrap --quiet --mode=chrootless --variant=extract --architectures=arm64 \
-		--include=python3.11,libstdc++6,libgomp1 bookworm $(ARM)/debian
+		--include=libstdc++6,libgomp1 bookworm $@
 
 $(UV)/bin/uv:
 	$(PYTHON) -m venv $(UV)

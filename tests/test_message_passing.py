@@ -120,6 +120,24 @@ BINARY = [
 ]
 
 
+ACTIVATIONS = [jax.nn.gelu, jax.nn.mish, jax.nn.celu, jax.nn.hard_silu, jax.nn.standardize, jax.scipy.special.erfc]
+
+
+@pytest.mark.parametrize("unary", [*UNARY, *ACTIVATIONS])
+def test_the_gradient_of_a_usual_function_is_a_kernel_too(unary, monkeypatch):
+    """JAX writes derivatives with primitives of their own, and one that the kernels lacked would only be slow."""
+    operator = gj.adjacency(GRAPH)
+    x = normal(NODES, 4)
+    if jax.default_backend() != "cpu" or gj.message_route(operator, lambda s, r, _: s * r, x, x).reason:
+        pytest.skip("The CPU's kernels are not in use.")
+
+    def total(x):
+        return gj.message_passing(operator, lambda s, r, _: unary(s * r), x, x).sum()
+
+    monkeypatch.setattr("gcn_jax.kernels.fused.chunks.run", lambda *_: pytest.fail("It ran in chunks."))
+    jax.jit(jax.value_and_grad(total)).lower(x)
+
+
 def random_tree(rng, depth):
     if depth == 0:
         leaf = rng.integers(4)
@@ -154,6 +172,18 @@ def test_elementwise_functions_are_accurate_over_all_of_float32():
             exact = np.asarray(function(np.float64(x)))
             exact = np.where(np.abs(exact) > np.finfo(np.float32).max, np.copysign(np.inf, exact), exact)
             np.testing.assert_allclose(values, exact, 1e-5 if function is special.erfc else 1e-6, 1e-37)
+
+
+def test_derivatives_of_saturating_functions_are_accurate():
+    x = np.linspace(-5, 5, 201, dtype=np.float32)
+    operator = gj.adjacency(gj.from_edges(np.zeros(len(x), int), np.zeros(len(x), int)))
+
+    def slopes(function):
+        return jax.grad(lambda x: gj.map_edges(operator, lambda _, __, e: function(e), edges=x).sum())(x)
+
+    wide = np.float64(x)
+    np.testing.assert_allclose(slopes(jax.scipy.special.erf), 2 / np.sqrt(np.pi) * np.exp(-(wide**2)), 1e-5)
+    np.testing.assert_allclose(slopes(jnp.tanh), np.cosh(wide) ** -2, 0, 1e-6)
 
 
 @pytest.mark.thorough

@@ -117,8 +117,8 @@ class Body:
         if operation == "fold":
             combine = functools.partial(elementwise.OPERATIONS[instruction.detail], dtype)
             return inputs[0].fold_groups(inputs[0].lanes // lanes, combine)
-        if operation == "convert_element_type":
-            return elementwise.convert(inputs[0], dtype, instruction.dtype)
+        if operation in elementwise.CASTS:
+            return elementwise.CASTS[operation](inputs[0], dtype, instruction.dtype)
         if operation in elementwise.OPERATIONS:
             return elementwise.OPERATIONS[operation](dtype, *inputs)
         exponent = [] if instruction.detail is None else [instruction.detail]

@@ -16,8 +16,8 @@ from gcn_jax.kernels.rows import Pattern, Rows
 
 CHEAP = frozenset({
     "abs", "add", "broadcast_in_dim", "concatenate", "convert_element_type", "eq", "ge", "gt", "integer_pow", "le",
-    "lt", "max", "min", "mul", "ne", "neg", "pvary", "reshape", "select_n", "slice", "split", "square", "squeeze",
-    "stop_gradient", "sub", "transpose",
+    "lt", "max", "min", "mul", "ne", "neg", "one_minus_square", "pvary", "reshape", "select_n", "slice", "split",
+    "square", "squeeze", "stop_gradient", "sub", "transpose",
 })  # fmt: skip
 """Repeating these for each edge costs less than gathering another array."""
 

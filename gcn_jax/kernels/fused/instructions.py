@@ -13,7 +13,7 @@ import numpy as np
 from gcn_jax.kernels.fused import terms
 from gcn_jax.kernels.fused.program import EDGE, ENTRY, SHARED, Program
 from gcn_jax.kernels.fused.terms import Step, Term
-from gcn_jax.kernels.native.elementwise import FLOAT_OPERATIONS, OPERATIONS
+from gcn_jax.kernels.native.elementwise import CASTS, FLOAT_OPERATIONS, OPERATIONS
 
 DTYPES = ("float32", "int32", "uint32", "bool")
 REDUCTIONS = {"reduce_sum": "add", "reduce_max": "max", "reduce_min": "min", "reduce_and": "and", "reduce_or": "or"}
@@ -142,7 +142,7 @@ class _Writer:
         if step.name == "dot_general":
             return self._product(step, aval)
         is_float = step.inputs[0].aval.dtype == np.float32
-        if step.name not in OPERATIONS and not (is_float and step.name in FLOAT_OPERATIONS):
+        if step.name not in OPERATIONS | CASTS and not (is_float and step.name in FLOAT_OPERATIONS):
             raise NoKernelError(f"the operation {step.name}")
         if step.name == "select_n" and (len(step.inputs) != 3 or step.inputs[0].aval.dtype != bool):
             raise NoKernelError("a choice by an integer")

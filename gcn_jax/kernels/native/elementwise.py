@@ -26,9 +26,10 @@ with_sign_of = _intrinsic("copysign")
 sqrt = _intrinsic("sqrt")
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def _polynomial(x: Value, coefficients: Sequence[Value | float]) -> Value:
     """The coefficients begin with the constant one."""
-    total = x.like(coefficients[-1])
+    highest = coefficients[-1]
+    total = highest if isinstance(highest, Value) else x.like(highest)
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
@@ -142,6 +143,12 @@ def convert(x: Value, old: str, new: str) -> Value:
     return x
 
 
+def reinterpret(x: Value, old: str, new: str) -> Value:
+    """The same bits in another type. Signed and unsigned integers are one type to LLVM."""
+    bits = x.as_bits() if old == "float32" else x
+    return bits.as_float() if new == "float32" else bits
+
+
 def compare(symbol: str, dtype: str, left: Value, right: Value) -> Value:
     builder = left.code.builder
     on_floats = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
@@ -178,10 +185,12 @@ OPERATIONS: dict[str, Any] = {
     "xor": lambda dtype, left, right: left ^ right,
     "not": lambda dtype, x: replace(x, raw=x.code.builder.not_(x.raw)),
     "select_n": lambda dtype, condition, otherwise, chosen: chosen.where(condition, otherwise),
-    "convert_element_type": lambda old, x, new: convert(x, old, new),
     **{name: functools.partial(compare, symbol) for name, symbol in _SYMBOLS.items()},
 }
 """By the primitive's name. Each takes the type of its first input, and then the inputs."""
+
+CASTS = {"convert_element_type": convert, "bitcast_convert_type": reinterpret}
+"""Each takes the input, its type and the new type."""
 
 FLOAT_OPERATIONS: dict[str, Any] = {
     "abs": absolute,
@@ -198,6 +207,8 @@ FLOAT_OPERATIONS: dict[str, Any] = {
     "log": log,
     "log1p": log1p,
     "logistic": logistic,
+    "one_minus_square": lambda x: (x.like(1.0) + x) * (x.like(1.0) - x),
+    "polynomial": lambda x, *coefficients: _polynomial(x, coefficients),
     "rsqrt": lambda x: reciprocal(sqrt(x)),
     "sign": lambda x: with_sign_of(x.like(1.0), x).where(absolute(x) > 0.0, x),
     "sin": sine,
