@@ -1,6 +1,7 @@
 PYTHON ?= python3
-# DGL 1.1.3 has no build for a later Python.
+# The peers do not run on the current Python: DGL 1.1.3 is built for up to 3.11, and DGL 2.1.0 for up to 3.12.
 PEER_PYTHON ?= python3.11
+PARITY_PYTHON ?= python3.12
 VENV ?= .venv
 PEERS ?= .venv-peers
 PARITY ?= .venv-parity
@@ -48,7 +49,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 parity: $(PARITY)/installed  ## Compare the layers with PyG's and DGL's
-	DGLBACKEND=pytorch $(PARITY)/bin/pytest -q -o addopts= tests/parity
+	DGLBACKEND=pytorch $(PARITY)/bin/python -m pytest -q -o addopts= tests/parity
 
 bench: $(VENV)/installed $(PEERS)/installed  ## All suites, or some: make bench SUITES="gcn products"
 	$(BIN)/python -m experiments.benchmarks.run --peer-python $(PEERS)/bin/python $(if $(SUITES),--suites $(SUITES)) $(FLAGS)
@@ -106,9 +107,8 @@ $(PEERS)/installed: experiments/benchmarks/requirements.txt
 	$(PEERS)/bin/python -m pip install -q -r $<
 	touch $@
 
-# Under a later Python, DGL's build for 3.11 calls its library through ctypes, which is slower and gives the same values.
 $(PARITY)/installed: pyproject.toml | $(UV)/bin/uv
-	$(UV)/bin/uv venv -q --clear --python $(PYTHON) $(PARITY)
-	$(UV)/bin/uv pip install -q --python $(PARITY) -e . hypothesis ogb pytest torch==2.15.0 torch-geometric
-	$(UV)/bin/uv pip install -q --python $(PARITY) --python-version 3.11 --no-deps dgl==1.1.3
+	$(UV)/bin/uv venv -q --clear --python $(PARITY_PYTHON) $(PARITY)
+	$(UV)/bin/uv pip install -q --python $(PARITY) -r pyproject.toml dgl==2.1.0 hypothesis pandas pytest torch==2.15.0 \
+		torch-geometric ogb
 	touch $@
