@@ -103,7 +103,8 @@ def test_a_hub_huge_features_and_an_isolated_node_stay_finite_in_bounded_memory(
         (nn.MoNetConv(64, 4), {}),
     ],
 )
-def test_no_buffer_of_edges_times_heads_times_width(layer, options):
+def test_no_buffer_of_edges_times_heads_times_width(layer, options, monkeypatch):
+    monkeypatch.setattr("gcn_jax.kernels.portable.CHUNK_ELEMENTS", 2**20)  # A GPU's chunk would hold this graph.
     operator, x = gj.adjacency(random_graph(0, 500, 100_000)), normal(500, 64)
     variables = jax.eval_shape(lambda: layer.init(KEY, operator, x, **options))
     gradient = jax.grad(lambda variables, operator: layer.apply(variables, operator, x, rngs=KEY, **options).sum())
