@@ -34,6 +34,8 @@ test-oldest: $(OLDEST)/installed  ## The core tests and those of NNX, with every
 CORE_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels training own_models nnx message_passing docs))
 CORE_NAMES = value_and_gradients or hessian or platform or plain_dense or edited_global or differ_in_an_array or nnx
 
+# Under qemu, XLA's YNNPACK crashes even on a plain matrix product.
+test-arm: export XLA_FLAGS += --xla_cpu_experimental_ynn_fusion_type=
 test-arm: $(ARM)/installed  ## The kernels on an emulated aarch64. Needs micromamba, and Debian's qemu-user-static and mmdebstrap
 	$(ARM)/python -m pytest -q -m "not slow and not thorough" $(KERNEL_TESTS)
 KERNEL_TESTS = $(addprefix tests/test_,$(addsuffix .py,kernels dense dropout large_builds threads message_passing))
