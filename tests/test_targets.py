@@ -68,7 +68,7 @@ def test_the_sampled_loss_is_unbiased():
 
 @pytest.mark.thorough
 def test_a_large_graph_needs_no_buffer_of_all_pairs(monkeypatch):
-    monkeypatch.setattr("gcn_jax.tasks.reconstruction.DEVICE_TILE_PAIRS", 2**20)  # The usual tile is for larger graphs.
+    monkeypatch.setattr(reconstruction, "DEVICE_TILE_PAIRS", 2**20)  # The usual tile is for larger graphs.
     plan = make_plan(gj.datasets.Links(gj.datasets.block_model(20_000).graph), gj.Settings(), {"model": "vgae"})
     trainer, values = trainer_for(plan), plan.hyperparameters()
     step = jax.jit(lambda data: loop.advance(trainer, data, values, loop.start_on_loaders(trainer, data, values, 0), 1))
