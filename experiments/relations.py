@@ -36,7 +36,8 @@ def main() -> None:
     rows = [{"model": "gcn"}, *({"model": RelationalGCN, "by_relation": value} for value in (False, True))]
     table = gj.ablate("mutag", rows=rows, readout="sum", seeds=3, out="out/relations")
     method = (
-        "`python -m experiments.relations`. Three seeds on each of ten folds; the relations are the four bond types."
+        "`python -m experiments.relations`. Three seeds on each of ten folds; the relations are the four bond types. "
+        "The row for `gcn` reads them as edge features."
     )
     result_path("relations.md").write_text(f"{table.to_markdown()}\n{method}\n", encoding="utf-8")
     print(table)
